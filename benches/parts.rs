@@ -78,6 +78,7 @@ fn classify(catalogue: &Arc<Catalogue>, lines: &[&str], mut emit: impl FnMut(Sig
                 text,
                 time: Some(Timestamp::UNIX_EPOCH),
                 host: None,
+                program: Some("kubelet"),
                 number: 0,
             });
         }

@@ -50,7 +50,7 @@ pub fn envelopes(bytes: &[u8]) {
         Classifier::new(CATALOGUE.clone(), |signal, _: &Line<'_>| scan.observe(&signal, None));
     let origin = Origin { name: "input".into(), trust: Trust::Node, pod: None };
     for text in bytes.split(|byte| *byte == b'\n') {
-        classifier.line(Line { origin: &origin, text, time: None, host: None, number: 0 });
+        classifier.line(Line { origin: &origin, text, time: None, host: None, program: None, number: 0 });
     }
     scan.end_of_log(None, None);
     for problem in scan.report().problems {

@@ -52,8 +52,14 @@ impl Node {
 
     fn hear(&mut self, second: i64, text: &str, trust: Trust) {
         let (context, origin) = (self.context(), Origin { name: "test".into(), trust, pod: None });
-        let line =
-            Line { origin: &origin, text: text.as_bytes(), time: Some(at(second)), host: None, number: 0 };
+        let line = Line {
+            origin: &origin,
+            text: text.as_bytes(),
+            time: Some(at(second)),
+            host: None,
+            program: None,
+            number: 0,
+        };
         Classifier::new(SETUP.1.clone(), |signal, _: &Line<'_>| self.tracker.observe(&signal, &context))
             .line(line);
         self.tick(second);

@@ -39,8 +39,11 @@ pub struct Line<'a> {
     /// What the program wrote, without its envelope or line ending.
     pub text: &'a [u8],
     pub time: Option<Timestamp>,
-    /// The machine that the envelope names. Only saved logs give one.
+    /// The node that the line belongs to, by its envelope or its file's path. Only saved logs give one.
     pub host: Option<&'a str>,
+    /// The program that wrote it, in the one spelling of `source::programs`, or `None` if nothing tells.
+    /// In a pod's log it is the container's name, which the pod chose, so look at the origin's trust too.
+    pub program: Option<&'a str>,
     /// Counted from 1 in a saved log, and 0 in a followed one.
     pub number: u64,
 }

@@ -1,9 +1,11 @@
 //! Where lines come from: the journal, followed files, pod logs and saved logs.
 
+pub mod bundle;
 pub mod envelope;
 pub mod files;
 pub mod journal;
 mod paths;
+pub mod programs;
 pub mod saved;
 pub mod units;
 

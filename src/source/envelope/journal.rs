@@ -10,20 +10,36 @@ use serde_json::Value;
 
 use super::{OWN_NAME, Opened, Stamp, syslog};
 use crate::model::MAX_LINE_BYTES;
+use crate::source::programs;
 
 /// Leaves room for a field's name, and shows that its value was too long.
 const MAX_FIELD_BYTES: u64 = MAX_LINE_BYTES as u64 + 256;
 
-fn set(entry: &mut Opened<'static>, name: &[u8], value: &[u8]) {
+/// An entry, as far as its fields have been read.
+#[derive(Default)]
+struct Entry {
+    opened: Opened<'static>,
+    identifier: Option<String>,
+    unit: Option<String>,
+}
+
+impl Entry {
+    fn finish(self) -> Opened<'static> {
+        let program = programs::of_entry(self.identifier.as_deref(), self.unit.as_deref());
+        let is_own = self.identifier.as_deref() == Some(OWN_NAME);
+        let tag = if is_own { Some(OWN_NAME) } else { program };
+        Opened { tag: tag.map(|tag| tag.to_owned().into()), ..self.opened }
+    }
+}
+
+fn set(Entry { opened: entry, identifier, unit }: &mut Entry, name: &[u8], value: &[u8]) {
+    let text = || (!value.is_empty()).then(|| String::from_utf8_lossy(value).into_owned());
     match name {
         b"MESSAGE" => entry.text = value.to_vec().into(),
         b"__REALTIME_TIMESTAMP" => entry.stamp = Stamp::epoch(value).map(|(stamp, _)| stamp),
         b"_HOSTNAME" => entry.host = syslog::hostname(value).map(|host| host.to_owned().into()),
-        b"SYSLOG_IDENTIFIER" | b"_SYSTEMD_UNIT"
-            if value.strip_suffix(b".service").unwrap_or(value) == OWN_NAME.as_bytes() =>
-        {
-            entry.tag = Some(OWN_NAME.into());
-        }
+        b"SYSLOG_IDENTIFIER" => *identifier = text(),
+        b"_SYSTEMD_UNIT" => *unit = text(),
         _ => {}
     }
 }
@@ -44,13 +60,13 @@ pub fn json(line: &[u8]) -> Option<Opened<'static>> {
     }
     memchr::memmem::find(line, br#""MESSAGE""#)?;
     let fields: Fields = serde_json::from_str(&String::from_utf8_lossy(line)).ok()?;
-    let mut entry = Opened::default();
+    let mut entry = Entry::default();
     set(&mut entry, b"MESSAGE", &bytes(&fields.message));
     set(&mut entry, b"__REALTIME_TIMESTAMP", &bytes(&fields.time));
     set(&mut entry, b"_HOSTNAME", &bytes(&fields.host));
     set(&mut entry, b"_SYSTEMD_UNIT", &bytes(&fields.unit));
     set(&mut entry, b"SYSLOG_IDENTIFIER", &bytes(&fields.syslog_identifier));
-    Some(entry)
+    Some(entry.finish())
 }
 
 /// What is not printable comes as a list of bytes, and a repeated field as a list of values.
@@ -97,7 +113,7 @@ impl<R: BufRead> Export<R> {
 
     /// The next entry that has a message, and the number of the line that the message is on.
     pub fn entry(&mut self) -> io::Result<Option<(Opened<'static>, u64)>> {
-        let (mut entry, mut number) = (Opened::default(), None);
+        let (mut entry, mut number) = (Entry::default(), None);
         while self.read_line()? {
             let (field, line) = (super::trim(&self.field), self.lines);
             let is_name = |byte: &u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || *byte == b'_';
@@ -113,7 +129,7 @@ impl<R: BufRead> Export<R> {
                 number = number.or((name == b"MESSAGE").then_some(line));
             }
         }
-        Ok(number.map(|number| (entry, number)))
+        Ok(number.map(|number| (entry.finish(), number)))
     }
 
     fn read_line(&mut self) -> io::Result<bool> {

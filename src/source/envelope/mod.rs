@@ -3,6 +3,7 @@
 mod clock;
 pub mod container;
 pub mod journal;
+mod kernel;
 mod lines;
 mod plain;
 mod program;
@@ -48,7 +49,10 @@ pub fn open(line: &[u8]) -> Opened<'_> {
     let line = without_marks(line);
     let enveloped = match line.first() {
         Some(b'{') => container::docker(line).or_else(|| journal::json(line)),
-        _ => container::cri(line).or_else(|| syslog::open(line)).or_else(|| timestamped(line)),
+        _ => container::cri(line)
+            .or_else(|| syslog::open(line))
+            .or_else(|| timestamped(line))
+            .or_else(|| kernel::talos(line)),
     };
     let mut opened = enveloped.unwrap_or_else(|| Opened::bare(line));
     if opened.stamp.is_none() {

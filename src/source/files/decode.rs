@@ -8,6 +8,7 @@ use super::find::Log;
 use crate::model::{Line, LineSink, MAX_LINE_BYTES, Trust};
 use crate::source::envelope::container::{self, Joined};
 use crate::source::envelope::{self, Clock, Joiner, Opened, syslog};
+use crate::source::programs;
 
 /// Where a line's first piece is in the file, and its time.
 type Mark = (u64, Option<Timestamp>);
@@ -42,7 +43,7 @@ impl Decoder {
                 if let (Some(joined), Some(sink)) =
                     (self.joiner.push(opened.piece, &opened.text, mark), &mut sink)
                 {
-                    pass_on(log, &joined, *sink);
+                    pass_on(log, &joined, opened.tag.as_deref(), *sink);
                 }
             }
             done += found.end;
@@ -51,7 +52,7 @@ impl Decoder {
 
     /// Passes on the lines whose last piece never came.
     pub fn flush(&mut self, log: &Log, sink: &mut dyn LineSink) {
-        self.joiner.flush().for_each(|joined| pass_on(log, &joined, sink));
+        self.joiner.flush().for_each(|joined| pass_on(log, &joined, None, sink));
     }
 
     /// The offset of the first line that lacks its last piece.
@@ -81,10 +82,11 @@ fn open<'a>(log: &Log, line: &'a [u8]) -> Option<Opened<'a>> {
     }
 }
 
-fn pass_on(log: &Log, joined: &Joined<'_, Mark>, sink: &mut dyn LineSink) {
+fn pass_on(log: &Log, joined: &Joined<'_, Mark>, tag: Option<&str>, sink: &mut dyn LineSink) {
+    let program = tag.and_then(programs::of_tag).or(log.program.as_deref());
     let text = envelope::plain(&joined.text[..joined.text.len().min(MAX_LINE_BYTES)]);
     let text = text.trim_ascii_end();
     if !text.is_empty() {
-        sink.line(Line { origin: &log.origin, text, time: joined.mark.1, host: None, number: 0 });
+        sink.line(Line { origin: &log.origin, text, time: joined.mark.1, host: None, program, number: 0 });
     }
 }

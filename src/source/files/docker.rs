@@ -47,7 +47,7 @@ impl Docker {
                     Log::named("container kubelet", Trust::Node, &Area::of_node(&dir))
                 }
                 Some(Container::Pod(pod, name)) if selector.wants(pod, name) => {
-                    Log::of_pod(pod.clone(), &area)
+                    Log::of_pod(pod.clone(), name, &area)
                 }
                 _ => continue,
             };

@@ -16,7 +16,7 @@ use crate::config::Settings;
 use crate::host::{Root, is_absent};
 use crate::model::{Condition, Fault, Origin, PodRef, Trust, Wait};
 use crate::source::envelope::OWN_NAME;
-use crate::source::{journal, paths};
+use crate::source::{journal, paths, programs};
 
 /// For each [`Area`]. A node runs 110 pods by default, and few of them are the platform's.
 pub const MAX_FILES: usize = 1024;
@@ -53,17 +53,22 @@ impl Area {
 #[derive(Clone, Debug)]
 pub struct Log {
     pub origin: Origin,
+    /// Who wrote the lines that have no tag.
+    pub program: Option<String>,
     pub area: Area,
 }
 
 impl Log {
-    pub fn of_pod(pod: PodRef, area: &Area) -> Self {
+    pub fn of_pod(pod: PodRef, container: &str, area: &Area) -> Self {
         let name = format!("pod {}/{}", pod.namespace, pod.name);
-        Self { origin: Origin { name, trust: Trust::Workload, pod: Some(pod) }, area: area.clone() }
+        let origin = Origin { name, trust: Trust::Workload, pod: Some(pod) };
+        Self { origin, program: Some(container.into()), area: area.clone() }
     }
 
     pub fn named(name: impl Display, trust: Trust, area: &Area) -> Self {
-        Self { origin: Origin { name: name.to_string(), trust, pod: None }, area: area.clone() }
+        let name = name.to_string();
+        let program = programs::of_file(&name).map(String::from);
+        Self { origin: Origin { name, trust, pod: None }, program, area: area.clone() }
     }
 }
 
@@ -200,7 +205,7 @@ impl Finder {
             let pod = paths::pod(&name).or_else(|| paths::pod(&target_name));
             match pod.or_else(|| self.docker.pod(&target)) {
                 Some((_, OWN_NAME)) => {}
-                Some((pod, _)) => found.add(&path, Log::of_pod(pod, &area)),
+                Some((pod, container)) => found.add(&path, Log::of_pod(pod, container, &area)),
                 None if target.starts_with(pods::PODS) => {
                     found.add(&path, Log::named(name, Trust::Workload, &area))
                 }

@@ -67,7 +67,8 @@ pub fn find(selector: &Selector, found: &mut Found<'_>) {
     }
     for link in found.list(&area, LINKS.as_ref()).iter().map(|name| Path::new(LINKS).join(name)) {
         let name = link.to_string_lossy();
-        let Some((pod, _)) = paths::pod(&name).filter(|(pod, container)| selector.wants(pod, container))
+        let Some((pod, container)) =
+            paths::pod(&name).filter(|(pod, container)| selector.wants(pod, container))
         else {
             continue;
         };
@@ -79,7 +80,7 @@ pub fn find(selector: &Selector, found: &mut Found<'_>) {
         if let Some(uid) = uid {
             // The link comes before the file does.
             found.watch(found.root.canonical(&link).unwrap_or_default().parent().unwrap_or(top));
-            add(&link, PodRef { uid: uid.to_string_lossy().into(), ..pod }, &area, found);
+            add(&link, PodRef { uid: uid.to_string_lossy().into(), ..pod }, container, &area, found);
         }
     }
 }
@@ -90,12 +91,12 @@ fn containers(pod_dir: &Path, pod: &PodRef, area: &Area, found: &mut Found<'_>) 
         let run = |name: &std::ffi::OsString| name.to_str()?.strip_suffix(".log")?.parse::<u32>().ok();
         let runs: BTreeSet<_> = found.list(area, &dir).iter().filter_map(run).collect();
         for run in runs.iter().rev().take(RUNS) {
-            add(&dir.join(format!("{run}.log")), pod.clone(), area, found);
+            add(&dir.join(format!("{run}.log")), pod.clone(), &container.to_string_lossy(), area, found);
         }
     }
 }
 
-fn add(path: &Path, pod: PodRef, area: &Area, found: &mut Found<'_>) {
+fn add(path: &Path, pod: PodRef, container: &str, area: &Area, found: &mut Found<'_>) {
     let Some(target) = found.note(area, path, found.root.canonical(path)) else { return };
     // One container's files may have been removed, but Docker's whole directory has been left unmounted.
     let docker = target.ancestors().nth(2).filter(|_| target.to_string_lossy().ends_with("-json.log"));
@@ -103,6 +104,6 @@ fn add(path: &Path, pod: PodRef, area: &Area, found: &mut Found<'_>) {
         Some(dir) if found.root.is_live() && !found.root.exists(dir) => {
             found.failures.add(area, dir, "pods' logs link into it, but it is not there");
         }
-        _ => found.add_resolved(target, Log::of_pod(pod, area)),
+        _ => found.add_resolved(target, Log::of_pod(pod, container, area)),
     }
 }

@@ -137,6 +137,7 @@ impl Entries for Export {
         let selector = &decoder.selector;
         Ok(claims.speaker().zip(message).map(|(speaker, message)| Entry {
             speaker,
+            is_about_unit: claims.is_about_unit(),
             message,
             hostname,
             selector,

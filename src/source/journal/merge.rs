@@ -143,6 +143,7 @@ impl Merge {
                                 text: &message[start..end],
                                 time: stamp.time(),
                                 host,
+                                program: entry.program(),
                                 number,
                             });
                             start = end + 1;

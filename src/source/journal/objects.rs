@@ -115,6 +115,7 @@ impl Objects {
         let hostname = found.hostname.map(|_| self.hostname.1.as_str());
         Ok(message.strip_prefix(MESSAGE).map(|message| Entry {
             speaker,
+            is_about_unit: found.claims.is_about_unit(),
             message,
             hostname,
             selector: &decoder.selector,

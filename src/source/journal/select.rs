@@ -2,6 +2,7 @@
 //! underscore, can make an entry count.
 
 use crate::model::{Origin, Trust};
+use crate::source::programs;
 use crate::source::units::Units;
 
 pub const MESSAGE: &[u8] = b"MESSAGE=";
@@ -68,15 +69,31 @@ impl Claims {
         let origin = self.from.or(self.about.filter(|_| self.init)).filter(|_| !self.container);
         origin.map(Speaker::Followed)
     }
+
+    /// Whether systemd wrote the entry about a followed unit.
+    pub fn is_about_unit(&self) -> bool {
+        self.from.is_none()
+    }
 }
 
 /// An entry that counts.
 pub struct Entry<'a> {
     pub speaker: Speaker,
+    pub is_about_unit: bool,
     pub message: &'a [u8],
     pub hostname: Option<&'a str>,
     /// Knows the speaker's name.
     pub selector: &'a Selector,
+}
+
+impl<'a> Entry<'a> {
+    pub fn program(&self) -> Option<&'a str> {
+        match self.speaker {
+            Speaker::Followed(_) if self.is_about_unit => Some("systemd"),
+            Speaker::Followed(OVERFLOW) | Speaker::Journald => None,
+            Speaker::Followed(id) => Some(programs::of_unit(&self.selector.origin(id).name)),
+        }
+    }
 }
 
 pub struct Selector {

@@ -6,6 +6,7 @@ mod text;
 mod unpack;
 mod walk;
 
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -26,12 +27,45 @@ const PROGRESS_FROM_BYTES: u64 = 16 << 20;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub lines: u64,
-    /// The time that it reaches.
+    /// The earliest time in it.
+    pub start: Option<Timestamp>,
+    /// The latest time in it.
     pub end: Option<Timestamp>,
-    /// What could not be read, or passed a limit. Each names its file.
-    pub warnings: Vec<String>,
+    /// The node of its last lines, spelled as in [`Line::host`](crate::model::Line::host).
+    pub node: Option<String>,
+    /// The program that it is named after, or its container. A whole journal has none.
+    pub program: Option<String>,
     /// Whose log it is, if its path says so.
     pub pod: Option<PodRef>,
+    /// What could not be read, so that the verdict may have missed a fault.
+    pub unread: Vec<Unread>,
+    /// What was read, but perhaps not as its writer meant it. Each names its file.
+    pub warnings: Vec<String>,
+}
+
+impl Summary {
+    fn complaint(&self) -> Option<String> {
+        self.unread.last().map(Unread::to_string).or_else(|| self.warnings.last().cloned())
+    }
+}
+
+/// A file, or the rest of one, that could not be read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unread {
+    pub source: String,
+    pub error: String,
+}
+
+impl Unread {
+    pub fn new(source: impl Display, error: impl Display) -> Self {
+        Self { source: source.to_string(), error: error.to_string() }
+    }
+}
+
+impl Display for Unread {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.source, self.error)
+    }
 }
 
 pub trait SavedSink: LineSink {
@@ -71,7 +105,7 @@ fn read_item(item: &Item, progress: &ProgressBar, output: &mut Output<'_>) -> an
             match File::open(&found.path) {
                 Ok(file) => Unpacker::read(&entry, &mut progress.wrap_read(file), output),
                 Err(error) if found.is_given => return Err(error).context(format!("cannot read {name}")),
-                Err(error) => output.warn(format!("{name}: {error}")),
+                Err(error) => output.fail(Unread::new(name, error)),
             }
         }
         Item::Journal(found) => {
@@ -79,14 +113,14 @@ fn read_item(item: &Item, progress: &ProgressBar, output: &mut Output<'_>) -> an
             for path in found.iter().map(|found| &found.path) {
                 match File::open(path) {
                     Ok(file) => files.push((path.display().to_string(), file)),
-                    Err(error) => output.warn(format!("{}: {error}", path.display())),
+                    Err(error) => output.fail(Unread::new(path.display(), error)),
                 }
             }
             let summary = journal::read_saved(files, output.sink);
             output.end_of_log(summary);
             progress.inc(item.bytes());
         }
-        Item::Unreadable(warning) => output.warn(warning.clone()),
+        Item::Unreadable(unread) => output.fail(unread.clone()),
     }
     Ok(())
 }
@@ -103,30 +137,35 @@ fn progress_bar(bytes: u64) -> ProgressBar {
 struct Output<'a> {
     sink: &'a mut dyn SavedSink,
     has_lines: bool,
-    /// Held back while it may yet become the error.
-    last_warning: Option<String>,
+    /// An empty log is held back while its complaint may yet become the error.
+    held: Option<Summary>,
 }
 
 impl<'a> Output<'a> {
     fn new(sink: &'a mut dyn SavedSink) -> Self {
-        Self { sink, has_lines: false, last_warning: None }
+        Self { sink, has_lines: false, held: None }
     }
 
-    fn end_of_log(&mut self, mut summary: Summary) {
+    fn end_of_log(&mut self, summary: Summary) {
         self.has_lines |= summary.lines > 0;
-        summary.warnings.splice(..0, self.last_warning.take());
-        if !self.has_lines {
-            self.last_warning = summary.warnings.pop();
+        if !self.has_lines && summary.complaint().is_none() {
+            return;
         }
-        self.sink.end_of_log(summary);
+        if let Some(held) = self.held.take() {
+            self.sink.end_of_log(held);
+        }
+        match self.has_lines {
+            true => self.sink.end_of_log(summary),
+            false => self.held = Some(summary),
+        }
     }
 
-    fn warn(&mut self, warning: String) {
-        self.end_of_log(Summary { warnings: vec![warning], ..Summary::default() });
+    fn fail(&mut self, unread: Unread) {
+        self.end_of_log(Summary { unread: vec![unread], ..Summary::default() });
     }
 
     fn finish(self, input: &str) -> anyhow::Result<()> {
-        match self.last_warning {
+        match self.held.and_then(|held| held.complaint()) {
             _ if self.has_lines => Ok(()),
             Some(warning) => bail!("nothing to read: {warning}"),
             None => bail!("nothing to read: there are no log lines in {input}"),

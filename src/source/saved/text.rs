@@ -6,20 +6,28 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use memchr::{memchr, memrchr};
 
-use super::Summary;
 use super::section::Section;
-use crate::model::{Line, LineSink, MAX_LINE_BYTES, Origin};
+use super::{Summary, Unread};
+use crate::model::{Line, LineSink, MAX_LINE_BYTES, Origin, Trust};
+use crate::source::bundle::Owner;
 use crate::source::envelope::container::Joined;
 use crate::source::envelope::journal::Export;
 use crate::source::envelope::{self, Clock, Joiner, Opened, count_lines, may_hide_text, without_ending};
+use crate::source::programs;
 
 /// Holds the longest line with its envelope, and still fits the processor's cache.
 const BUFFER_BYTES: usize = 2 * MAX_LINE_BYTES;
 /// The lines that a log's year, zone and envelope are judged by.
 const HEAD_LINES: usize = 200;
 
-pub fn read(origin: &Origin, written: Timestamp, input: &mut dyn Read, sink: &mut dyn LineSink) -> Summary {
-    let mut log = Log::new(origin, written, sink);
+pub fn read(
+    origin: &Origin,
+    owner: &Owner,
+    written: Timestamp,
+    input: &mut dyn Read,
+    sink: &mut dyn LineSink,
+) -> Summary {
+    let mut log = Log::new(origin, owner, written, sink);
     let result = log.read(input);
     log.finish(result)
 }
@@ -27,22 +35,24 @@ pub fn read(origin: &Origin, written: Timestamp, input: &mut dyn Read, sink: &mu
 /// Reads only the sections that are pods' logs.
 pub fn read_pods(
     origin: &Origin,
+    owner: &Owner,
     written: Timestamp,
     input: &mut dyn Read,
     sink: &mut dyn LineSink,
 ) -> Summary {
-    let mut log = Log { wants_only_pods: true, ..Log::new(origin, written, sink) };
+    let mut log = Log { wants_only_pods: true, ..Log::new(origin, owner, written, sink) };
     let result = log.read(input);
     log.finish(result)
 }
 
 pub fn read_export(
     origin: &Origin,
+    owner: &Owner,
     written: Timestamp,
     input: &mut dyn Read,
     sink: &mut dyn LineSink,
 ) -> Summary {
-    let mut log = Log::new(origin, written, sink);
+    let mut log = Log::new(origin, owner, written, sink);
     let result = log.read_export(input);
     log.finish(result)
 }
@@ -52,11 +62,16 @@ pub fn read_export(
 struct Context {
     time: Option<Timestamp>,
     host: Option<String>,
+    tag: Option<String>,
     is_own: bool,
 }
 
 struct Log<'a> {
     file: &'a Origin,
+    owner: &'a Owner,
+    /// The file's, or its present section's.
+    program: Option<String>,
+    start: Option<Timestamp>,
     /// The file's, or its present section's.
     origin: Origin,
     wants_only_pods: bool,
@@ -77,9 +92,12 @@ struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    fn new(origin: &'a Origin, written: Timestamp, sink: &'a mut dyn LineSink) -> Self {
+    fn new(origin: &'a Origin, owner: &'a Owner, written: Timestamp, sink: &'a mut dyn LineSink) -> Self {
         Self {
             file: origin,
+            owner,
+            program: owner.program.clone(),
+            start: None,
             origin: origin.clone(),
             wants_only_pods: false,
             is_on_nodes_clock: true,
@@ -102,6 +120,7 @@ impl<'a> Log<'a> {
         loop {
             let result = fill(input, &mut buffer, &mut filled);
             let is_end = filled < BUFFER_BYTES;
+            end_lines_at_returns(&mut buffer[..filled]);
             let mut rest = &buffer[..filled];
             if is_in_long_line {
                 let end = memchr(b'\n', rest);
@@ -161,6 +180,7 @@ impl<'a> Log<'a> {
         (self.latest, self.context) = (self.end(), Context::default());
         self.is_on_nodes_clock = section.is_on_nodes_clock;
         self.origin.trust = section.trust.min(self.file.trust);
+        self.program = if self.file.pod.is_some() { self.owner.program.clone() } else { section.program };
         self.origin.pod = self.file.pod.clone().or(section.pod);
     }
 
@@ -195,6 +215,7 @@ impl<'a> Log<'a> {
         let written = lines().take(HEAD_LINES).find_map(envelope::journal::end_in_header);
         self.clock = Clock::fitted(&head, written.unwrap_or(self.written));
         let times: Vec<_> = head.iter().filter_map(|line| self.clock.time(line.stamp?)).collect();
+        self.start = times.iter().min().copied();
         // As from `journalctl --reverse`.
         if times.is_sorted_by(|newer, older| newer >= older) {
             self.latest = times.first().copied().filter(|_| Section::find(start).is_none());
@@ -215,7 +236,11 @@ impl<'a> Log<'a> {
     fn remember(&mut self, opened: &Opened<'_>) {
         let Some(stamp) = opened.stamp else { return };
         self.context.time = self.clock.time(stamp);
+        self.start = self.start.into_iter().chain(self.context.time).min();
         self.context.is_own = opened.is_own();
+        if self.context.tag.as_deref() != opened.tag.as_deref() {
+            self.context.tag = opened.tag.as_deref().map(String::from);
+        }
         if self.context.host.as_deref() != opened.host.as_deref() {
             self.context.host = opened.host.as_deref().map(String::from);
         }
@@ -228,21 +253,28 @@ impl<'a> Log<'a> {
             return;
         }
         if let Some(joined) = self.joiner.push(opened.piece, &opened.text, self.lines) {
-            self.pass_on(&joined, opened.host.as_deref());
+            self.pass_on(&joined, opened);
         }
     }
 
-    fn pass_on(&mut self, joined: &Joined<'_, u64>, host: Option<&str>) {
+    fn pass_on(&mut self, joined: &Joined<'_, u64>, opened: &Opened<'_>) {
         self.cut_lines += u64::from(joined.text.len() > MAX_LINE_BYTES);
         let text = envelope::plain(&joined.text[..joined.text.len().min(MAX_LINE_BYTES)]);
         let text = text.trim_ascii_end();
         if !text.is_empty() {
-            let host = host.or(self.context.host.as_deref());
+            let host = opened.host.as_deref().or(self.context.host.as_deref()).or(self.owner.node.as_deref());
+            // A pod can print any tag.
+            let tag = opened
+                .tag
+                .as_deref()
+                .or(self.context.tag.as_deref())
+                .filter(|_| self.origin.trust > Trust::Workload);
             self.sink.line(Line {
                 origin: &self.origin,
                 text,
                 time: self.context.time,
                 host,
+                program: tag.and_then(programs::of_tag).or(self.program.as_deref()),
                 number: joined.mark,
             });
         }
@@ -250,7 +282,7 @@ impl<'a> Log<'a> {
 
     fn flush(&mut self) {
         for joined in self.joiner.flush() {
-            self.pass_on(&joined, None);
+            self.pass_on(&joined, &Opened::default());
         }
     }
 
@@ -263,15 +295,26 @@ impl<'a> Log<'a> {
             count => Some(format!("{name}: {count} long lines were cut to {kib} KiB")),
         };
         let failure = result.err().map(|error| match self.lines {
-            0 => format!("{name}: {error}"),
-            lines => format!("{name}: after line {lines}: {error}"),
+            0 => Unread::new(name, error),
+            lines => Unread::new(name, format!("after line {lines}: {error}")),
         });
         Summary {
             lines: if self.has_text { self.lines } else { 0 },
             end: self.end(),
-            warnings: failure.into_iter().chain(cut).collect(),
+            start: self.start,
+            warnings: cut.into_iter().collect(),
+            unread: failure.into_iter().collect(),
+            node: self.context.host.clone().or_else(|| self.owner.node.clone()),
+            program: self.owner.program.clone(),
             pod: self.file.pod.clone(),
         }
+    }
+}
+
+/// Where there is no line feed at all, carriage returns end the lines.
+fn end_lines_at_returns(text: &mut [u8]) {
+    if memchr(b'\n', text).is_none() && memchr(b'\r', &text[..text.len().saturating_sub(1)]).is_some() {
+        text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
     }
 }
 

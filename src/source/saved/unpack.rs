@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
 
-use super::{Output, decompress, text};
-use crate::model::encoding::{self, Decoder, Encoding};
+use super::{Output, Unread, decompress, text};
 use crate::model::{Origin, Trust};
+use crate::source::bundle::Owner;
 use crate::source::{envelope, journal, paths};
 
 /// Each compression and each archive is a layer, so a `.tar.gz` has two.
@@ -68,7 +69,7 @@ impl Unpacker<'_, '_> {
 
     fn entry(&mut self, entry: &Entry<'_>, input: &mut dyn Read, layers: usize) {
         if let Err(error) = self.peel(entry, input, layers) {
-            self.output.warn(format!("{}: {error}", entry.name));
+            self.output.fail(Unread::new(entry.name, error));
         }
     }
 
@@ -118,15 +119,14 @@ impl Unpacker<'_, '_> {
             self.output.end_of_log(summary);
             return Ok(());
         }
-        let Some(encoding) = Encoding::of(head) else { return self.text(entry, head, input) };
-        let mut decoder = Decoder::new(input, encoding);
+        let mut decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let (head, rest) = peek(&mut decoder);
         self.text(entry, &head, &mut head.as_slice().chain(rest))
     }
 
     fn text(&mut self, entry: &Entry<'_>, head: &[u8], input: &mut dyn Read) -> io::Result<()> {
         let is_export = envelope::journal::is_export(head);
-        if !is_export && !encoding::is_text(head) {
+        if !is_export && is_binary(head) {
             return if entry.is_given { Err(io::Error::other("it is not a text log")) } else { Ok(()) };
         }
         // A dump of objects or a configuration file, where a log would have an object on each line.
@@ -139,13 +139,19 @@ impl Unpacker<'_, '_> {
         } else {
             return Ok(());
         };
-        let mut summary = read(&entry.origin(), entry.written, input, self.output.sink);
-        if summary.lines == 0 && summary.warnings.is_empty() && entry.is_given {
+        let mut summary =
+            read(&entry.origin(), &Owner::of(entry.name), entry.written, input, self.output.sink);
+        if summary.lines == 0 && summary.unread.is_empty() && entry.is_given {
             summary.warnings.push(format!("{}: it is empty", entry.name));
         }
         self.output.end_of_log(summary);
         Ok(())
     }
+}
+
+/// Binary data has NULs all over it. A log has them only as one run, where a power cut left a hole.
+fn is_binary(head: &[u8]) -> bool {
+    head.chunk_by(|a, b| (*a == 0) == (*b == 0)).filter(|run| run[0] == 0).nth(1).is_some()
 }
 
 fn is_tar(head: &[u8]) -> bool {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::Unread;
 use crate::source::{journal, paths};
 
 const MAX_DEPTH: usize = 64;
@@ -26,7 +27,7 @@ pub enum Item {
     File(Found),
     /// Files whose entries interleave.
     Journal(Vec<Found>),
-    Unreadable(String),
+    Unreadable(Unread),
 }
 
 impl Item {
@@ -82,7 +83,7 @@ impl Walk {
         names.sort_by_cached_key(|name| paths::oldest_first(&name.to_string_lossy()));
         for path in names.iter().filter(|name| *name != ".git").map(|name| dir.join(name)) {
             if let Err(error) = self.entry(&path, depth) {
-                self.items.push(Item::Unreadable(format!("{}: {error}", path.display())));
+                self.items.push(Item::Unreadable(Unread::new(path.display(), error)));
             }
         }
         Ok(())

@@ -68,8 +68,8 @@ fn saved_files_are_cited_by_name_and_number_and_read_once() {
     assert!(collected.lines[1].ends_with("/system.journal: line 1"));
     assert_eq!(collected.details[1], (Timestamp::from_second(START + 1).ok(), Some("worker128".into()), 3));
     assert_eq!((summary.lines, summary.end), (ENTRIES, Timestamp::from_second(START + 117).ok()));
-    assert_eq!(summary.warnings[0], format!("{VAR}/notes.journal: not a journal file"));
-    assert!(summary.warnings[1].ends_with("dropped 42 lines of kubelet.service"));
+    assert_eq!(summary.unread[0].to_string(), format!("{VAR}/notes.journal: not a journal file"));
+    assert!(summary.warnings[0].ends_with("dropped 42 lines of kubelet.service"));
 }
 
 #[test]
