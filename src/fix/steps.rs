@@ -1,7 +1,5 @@
 //! Makes, detects and reverts single steps. Each can be repeated after a crash.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +8,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use super::hostname::{kernel_name, static_name};
 use super::replace;
 use crate::host::hostname::STATIC_FILE;
+use crate::host::write::{self, Access};
 use crate::host::{Root, systemd, wait_until};
 use crate::model::text::sha256;
 use crate::store::Step;
@@ -101,12 +100,8 @@ fn restore_spelling(root: &Root, bytes: &[u8]) -> Result<()> {
     match replace::hash(root, path) {
         Some(hash) if hash == sha256(bytes) => Ok(()),
         Some(hash) => replace::replace(root, path, &hash, bytes),
-        None => {
-            let file = root.join(path);
-            let written = fs::write(&file, bytes)
-                .and_then(|()| fs::set_permissions(&file, Permissions::from_mode(0o644)));
-            written.with_context(|| format!("cannot write {STATIC_FILE}"))
-        }
+        None => write::replace(&root.join(path), Access::Inherited, |out| out.write_all(bytes))
+            .with_context(|| format!("cannot write {STATIC_FILE}")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The only door to the node: its files, hostname, processes and systemd.
 
 pub mod discover;
+pub mod exec;
 pub mod hostname;
 mod layout;
 pub mod machine;
@@ -15,8 +16,9 @@ pub mod scratch;
 pub mod systemd;
 mod wait;
 mod watch;
+pub mod write;
 
 pub use layout::{CniLayout, Kubelet, Layout, Naming, Runtime, Version};
 pub use root::{Root, is_absent};
-pub use wait::{reap, wait_until};
+pub use wait::wait_until;
 pub use watch::{Wake, Waker, Watcher};

@@ -63,18 +63,25 @@ impl Root {
 
     /// The node's own spelling of `path` with every symlink followed. The end need not exist.
     pub fn canonical(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        self.walk(path.as_ref(), |_| {})
+    }
+
+    /// Like [`Self::canonical`], and shows `visit` each entry on the way, as this process spells it.
+    pub(super) fn walk(&self, path: &Path, mut visit: impl FnMut(&Path)) -> io::Result<PathBuf> {
         let names = |path: &Path| -> VecDeque<OsString> {
             let named = |part: &Component<'_>| matches!(part, Component::Normal(_) | Component::ParentDir);
             path.components().filter(named).map(|part| part.as_os_str().into()).collect()
         };
-        let (mut done, mut left, mut links) = (PathBuf::from("/"), names(path.as_ref()), 0);
+        let (mut done, mut left, mut links) = (PathBuf::from("/"), names(path), 0);
         while let Some(name) = left.pop_front() {
             if name == ".." {
                 done.pop();
                 continue;
             }
             done.push(name);
-            match fs::read_link(self.join(&done)) {
+            let entry = self.join(&done);
+            visit(&entry);
+            match fs::read_link(entry) {
                 Ok(_) if links == MAX_SYMLINKS => return Err(Errno::ELOOP.into()),
                 Ok(target) => {
                     links += 1;

@@ -1,9 +1,7 @@
 //! The node's systemd and hostnamed. Every call blocks, for a few seconds at most.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,6 +9,7 @@ use zbus::wire::{OwnedObjectPath, OwnedVariant};
 use zbus::{Connection, Message};
 
 use super::hostname::{self, STATIC_FILE};
+use super::write::{self, Access};
 use super::{Root, is_absent, machine, process};
 
 const BUS_SOCKETS: [&str; 2] = ["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
@@ -117,26 +116,14 @@ fn both_failed(which: &str, direct: &io::Error, asked: Result<()>) -> anyhow::Er
 }
 
 fn write_static(root: &Root, name: &str) -> io::Result<()> {
-    const LABEL: &str = "security.selinux";
     if !root.sees(STATIC_FILE) {
         return Err(io::Error::other("the node's /etc is not mounted here"));
     }
     let path = root.resolve(STATIC_FILE)?;
-    let dir = path.parent().unwrap_or(Path::new("/"));
-    let mut file = tempfile::Builder::new().prefix(".hostname.").tempfile_in(dir)?;
-    writeln!(file, "{name}")?;
-    file.as_file().set_permissions(fs::Permissions::from_mode(0o644))?;
-    if let Ok(Some(label)) = xattr::get(&path, LABEL) {
-        xattr::set(file.path(), LABEL, &label)?;
-    }
-    file.as_file().sync_all()?;
-    match file.persist(&path) {
-        Ok(_) => fs::File::open(dir)?.sync_all(),
+    match write::replace(&path, Access::Inherited, |out| writeln!(out, "{name}")) {
         // In a container the file is a mount point, which cannot be replaced.
-        Err(failed) if failed.error.kind() == ErrorKind::ResourceBusy => {
-            fs::write(&path, format!("{name}\n"))
-        }
-        Err(failed) => Err(failed.error),
+        Err(error) if error.kind() == ErrorKind::ResourceBusy => fs::write(&path, format!("{name}\n")),
+        written => written,
     }
 }
 
@@ -149,9 +136,7 @@ fn write_kernel(root: &Root, name: &str) -> io::Result<()> {
     if process::is_procfs(&path) || !fs::metadata(&path)?.is_file() {
         return Err(io::Error::other("only a process on the node itself may do that"));
     }
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(root.dir()))?;
-    writeln!(file, "{name}")?;
-    file.persist(&path).map(drop).map_err(|failed| failed.error)
+    write::replace(&path, Access::Inherited, |out| writeln!(out, "{name}"))
 }
 
 fn ask_hostnamed(root: &Root, method: &str, name: &str) -> Result<()> {
@@ -217,7 +202,7 @@ fn with_bus<T: Send>(
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{PermissionsExt, symlink};
     use std::os::unix::net::UnixListener;
 
     use super::*;

@@ -1,26 +1,18 @@
 //! Waits for something on the node that sends no event.
 
-use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
-const REAP_PATIENCE: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Polls until `condition` holds, ever less often, and says whether it came to.
-pub fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+/// Polls `condition`, ever less often, and says whether it came true before the timeout.
+pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() >= patience {
+        if start.elapsed() >= timeout {
             return false;
         }
-        std::thread::sleep(
-            (start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(500)),
-        );
+        std::thread::sleep((start.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
     true
-}
-
-/// Collects a child that has been killed. One that is stuck in the kernel, as on a dead mount, is given up.
-pub fn reap(child: &mut Child) -> Option<ExitStatus> {
-    wait_until(REAP_PATIENCE, || !matches!(child.try_wait(), Ok(None)));
-    child.try_wait().ok()?
 }

@@ -6,7 +6,7 @@ mod outbox;
 mod repairs;
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,7 @@ pub use lock::DaemonLock;
 pub use outbox::Outbox;
 pub use repairs::{Phase, RepairLog, RepairRecord, Step};
 
+use crate::host::write::{self, Access};
 use crate::host::{Root, is_absent};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -56,17 +57,7 @@ impl StateDir {
 
     /// After a crash or a power cut, the file is wholly old or wholly new.
     pub fn replace(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let draft = format!("{name}.new");
-        let written = self.open(&draft).and_then(|file| {
-            file.set_len(0)?;
-            let mut buffered = BufWriter::new(&file);
-            fill(&mut buffered)?;
-            buffered.flush()?;
-            file.sync_all()?;
-            fs::rename(self.file(&draft), self.file(name))?;
-            File::open(&self.0)?.sync_all()
-        });
-        written.inspect_err(|_| _ = fs::remove_file(self.file(&draft)))
+        write::replace(&self.file(name), Access::Private, fill)
     }
 
     fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {

@@ -1,22 +1,17 @@
 //! The version of a program on the node, asked once for each process or file.
 
 use std::io::{BufRead, BufReader, Read};
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::host::{Root, Version, reap};
+use crate::host::exec::{self, Limits};
+use crate::host::{Root, Version};
 
 const PATH: [&str; 7] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin"];
-const LOADERS: [&str; 2] = ["ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"];
-const LIBRARIES: [&str; 4] = ["/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
-const TIMEOUT: Duration = Duration::from_secs(3);
+const LIMITS: Limits = Limits::new(Duration::from_secs(3), 4096);
 const RETRY_AFTER: Duration = Duration::from_hours(1);
 const MAX_REMEMBERED: usize = 8;
 const MAX_PACKAGE_LIST_BYTES: u64 = 32 << 20;
@@ -66,51 +61,10 @@ pub fn of(root: &Root, program: &Path, run: Option<(u32, Duration)>, packages: &
     version
 }
 
-/// Where the file is for this process, if only root can have put it there.
-fn trusted(root: &Root, path: &Path) -> Option<PathBuf> {
-    let is_roots = |path: &Path| {
-        root.metadata(path).is_ok_and(|found| {
-            let others_write = if found.gid() == 0 { 0o002 } else { 0o022 };
-            found.uid() == 0 && found.mode() & others_write == 0
-        })
-    };
-    let real = root.canonical(path).ok()?;
-    real.ancestors().all(is_roots).then(|| root.join(real))
-}
-
 fn ask(root: &Root, path: &Path) -> Option<Version> {
-    let binary = trusted(root, path).filter(|_| root.is_live())?;
-    // k3s's containerd is a link to a binary that goes by the name it is called with.
-    let direct = output(Command::new(&binary).arg0(path));
-    if direct.is_some() || root.is_own() {
-        return direct;
-    }
-    // An empty image has no loader or libraries for a dynamic binary, but the node does.
-    let mut loaders = LIBRARIES.iter().flat_map(|dir| LOADERS.map(|name| Path::new(dir).join(name)));
-    let loader = loaders.find_map(|loader| trusted(root, &loader))?;
-    let libraries = std::env::join_paths(LIBRARIES.iter().filter_map(|dir| trusted(root, Path::new(dir))));
-    output(Command::new(loader).arg("--library-path").arg(libraries.ok()?).arg(binary))
-}
-
-fn output(command: &mut Command) -> Option<Version> {
-    // Unlike a pipe, a socket can be read with a timeout.
-    let (ours, theirs) = UnixStream::pair().ok()?;
-    command.arg("--version").env_clear().current_dir("/").stdin(Stdio::null()).stderr(Stdio::null());
-    let spawned = command.stdout(OwnedFd::from(theirs)).spawn();
-    // The command holds the other end until it is given another.
-    command.stdout(Stdio::null());
-    let mut child = spawned.ok()?;
-    let (deadline, mut text, mut buffer) = (Instant::now() + TIMEOUT, Vec::new(), [0; 256]);
-    while text.len() < 4096
-        && !text.contains(&b'\n')
-        && ours.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now()))).is_ok()
-        && let Ok(length @ 1..) = (&ours).read(&mut buffer)
-    {
-        text.extend(&buffer[..length]);
-    }
-    _ = child.kill();
-    reap(&mut child);
-    Version::find(&String::from_utf8_lossy(&text))
+    let mut command = exec::command(root, path).ok()?;
+    command.arg("--version");
+    Version::find(&String::from_utf8_lossy(&exec::run(command, LIMITS).ok()?.stdout))
 }
 
 /// From dpkg's list, or the one that sosreport saves of RPMs.

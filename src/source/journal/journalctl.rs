@@ -1,32 +1,22 @@
 //! The fallback for a file with a feature newer than this reader: `journalctl` exports its entries.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::io::{self, BufRead, BufReader, Read};
+use std::time::Duration;
 
 use super::file::Entries;
 use super::format::{Header, Stamp, damaged, parse_id};
 use super::objects::Decoder;
 use super::position::Floor;
 use super::select::{Claims, Entry, Field, HOSTNAME, MESSAGE, Selector};
-use crate::host::reap;
+use crate::host::exec::{self, Stream};
 use crate::model::MAX_LINE_BYTES;
 
 const FIELDS: &str = "--output-fields=MESSAGE,_HOSTNAME,_SYSTEMD_UNIT,_TRANSPORT,_PID,UNIT,CONTAINER_ID";
 const MAX_FIELDS: usize = 32;
 const KEPT_FIELD_BYTES: u64 = (MESSAGE.len() + MAX_LINE_BYTES) as u64;
-
-struct Run {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        reap(&mut self.child);
-    }
-}
+/// `journalctl` reads one local file, so a silence this long means that it hangs.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Its place is the sequence number of the last entry that was read.
 pub struct Export {
@@ -36,7 +26,7 @@ pub struct Export {
     floor: Option<Floor>,
     /// The file's last sequence number when `journalctl` was last started.
     exported: u64,
-    run: Option<Run>,
+    run: Option<BufReader<Stream>>,
     fields: Vec<Vec<u8>>,
     next: Option<Stamp>,
     newest: Option<(Stamp, String)>,
@@ -49,10 +39,10 @@ impl Export {
         Self { file, header, place: 0, exported: 0, floor, run, fields, next, newest, failure }
     }
 
-    fn start(&mut self) -> io::Result<Run> {
+    fn start(&mut self) -> io::Result<BufReader<Stream>> {
         self.exported = self.header.tail.seqnum;
-        let mut command = Command::new("journalctl");
-        command.args(["--file=-", "--output=export", "--all", FIELDS]).env_remove("NOTIFY_SOCKET");
+        let mut command = exec::own_command("journalctl").map_err(io::Error::other)?;
+        command.args(["--file=-", "--output=export", "--all", FIELDS]);
         match self.floor {
             _ if self.place > 0 => {
                 command.arg(format!("--cursor=s={:032x};i={:x}", self.header.sequence, self.place))
@@ -60,10 +50,7 @@ impl Export {
             Some(Floor::Since(micros)) => command.arg(format!("--since=@{}", micros / 1_000_000)),
             _ => &mut command,
         };
-        command.stdin(self.file.try_clone()?).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn()?;
-        let output = child.stdout.take().map(BufReader::new).ok_or(ErrorKind::BrokenPipe)?;
-        Ok(Run { child, output })
+        Stream::start(command, self.file.try_clone()?, IDLE_TIMEOUT).map(BufReader::new)
     }
 
     fn advance(&mut self) -> io::Result<Option<Stamp>> {
@@ -72,7 +59,7 @@ impl Export {
             None if self.header.tail.seqnum > self.place.max(self.exported) => self.start()?,
             None => return Ok(None),
         };
-        while read_entry(&mut run.output, &mut self.fields)? {
+        while read_entry(&mut run, &mut self.fields)? {
             let stamp = stamp(&self.fields).ok_or_else(|| damaged("an entry has no cursor"))?;
             if let Some(name) = self.fields.iter().find_map(|field| field.strip_prefix(HOSTNAME)) {
                 self.newest = Some((stamp, String::from_utf8_lossy(name).into_owned()));
@@ -83,10 +70,7 @@ impl Export {
             }
             self.place = self.place.max(stamp.seqnum);
         }
-        match run.child.wait()? {
-            status if status.success() => self.place = self.place.max(self.exported),
-            status => return Err(io::Error::other(status.to_string())),
-        }
+        self.place = self.place.max(self.exported);
         Ok(None)
     }
 }

@@ -15,9 +15,9 @@ const STILL: Duration = Duration::from_secs(10);
 /// A failure may have been the moment's, so unlike an answer it is not kept for good.
 const RETRY: Duration = Duration::from_mins(1);
 /// How long the daemon's look may wait for plugins, and how soon it comes back for a slow one.
-const PATIENCE: Duration = Duration::from_millis(250);
+const LOOK_TIMEOUT: Duration = Duration::from_millis(250);
 /// `check` has no later look, so it asks the others even after a plugin or two have hung.
-const PATIENCE_OF_ONE_LOOK: Duration = TIMEOUT.saturating_mul(3);
+const SINGLE_LOOK_TIMEOUT: Duration = TIMEOUT.saturating_mul(3);
 const MAX_PLUGINS: usize = 128;
 
 struct Entry {
@@ -46,18 +46,12 @@ impl Answers {
             self.entries.retain(|_, entry| entry.wanted);
         }
         self.entries.values_mut().for_each(|entry| entry.wanted = false);
-        self.deadline = Instant::now() + if self.watching { PATIENCE } else { PATIENCE_OF_ONE_LOOK };
+        self.deadline = Instant::now() + if self.watching { LOOK_TIMEOUT } else { SINGLE_LOOK_TIMEOUT };
         self.collect(Instant::now());
     }
 
-    /// `command` is asked for only if the plugin is to be run now.
-    pub fn ask(
-        &mut self,
-        path: &Path,
-        file: &Metadata,
-        displaced: bool,
-        command: impl FnOnce() -> Command,
-    ) -> Answer {
+    /// `command` is run only if the plugin is due. `displaced` is as for [`Call::start`].
+    pub fn ask(&mut self, path: &Path, file: &Metadata, displaced: bool, command: Command) -> Answer {
         let now = Instant::now();
         let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         if self.entries.get(path).is_none_or(|entry| entry.stamp != stamp) {
@@ -71,7 +65,7 @@ impl Answers {
             entry.due <= now && !matches!(entry.answer, Some(Answer::Supports(_)))
         });
         if is_due && self.running.is_none() && now < self.deadline {
-            match Call::start(command(), displaced) {
+            match Call::start(command, displaced) {
                 Ok(call) => self.running = Some((path.into(), call)),
                 Err(answer) => self.record(path, answer),
             }
@@ -97,9 +91,9 @@ impl Answers {
 
     pub fn rerun_after(&self) -> Option<Duration> {
         if self.running.is_some() {
-            return Some(PATIENCE);
+            return Some(LOOK_TIMEOUT);
         }
         let waiting = self.entries.values().filter(|entry| entry.wanted && entry.answer.is_none());
-        waiting.map(|entry| entry.due.saturating_duration_since(Instant::now()).max(PATIENCE)).min()
+        waiting.map(|entry| entry.due.saturating_duration_since(Instant::now()).max(LOOK_TIMEOUT)).min()
     }
 }

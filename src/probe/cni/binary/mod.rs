@@ -1,25 +1,24 @@
 //! Finds a plugin's binary as libcni does, and judges whether it would run.
 
 mod answers;
+mod build_note;
 mod call;
-mod format;
 
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{getegid, geteuid};
 
 pub use self::answers::Answers;
+use self::build_note::reference_name;
 pub use self::call::Answer;
-use self::format::{Format, Machine, format, reference_name};
 use super::findings::{EXEC_FAILED, PLUGIN_MISSING, unreadable};
 use super::node::Node;
 use crate::host::Root;
+use crate::host::exec::format::{Format, Machine, format};
+use crate::host::exec::{self, Refusal};
 use crate::model::{Fault, Wait};
 
 /// Where packages, distributions and add-ons put plugins.
@@ -141,18 +140,18 @@ fn examine(node: &Node<'_>, answers: &mut Answers, path: &Path, file: &Metadata)
     if file.mode() & 0o111 == 0 {
         return Ok(Answer::broken("it is not executable"));
     }
-    let (interpreter, is_loader) = match format(&root.open(path)?)? {
+    let interpreter = match format(&root.open(path)?)? {
         Format::Unusable(error) => return Ok(Answer::broken(error)),
-        Format::Script { interpreter } => (Some(interpreter), false),
+        Format::Script { interpreter } => Some(interpreter),
         Format::Elf { machine, loader, .. } => match node_machine(root) {
             Some(own) if !own.runs(machine) => {
                 return Ok(Answer::broken(format!("it is built for {}, not {}", machine.name(), own.name())));
             }
-            _ => (loader, true),
+            _ => loader,
         },
     };
     if !root.is_live() {
-        return Ok(Answer::Unknown("nothing in a copy is run".into()));
+        return Ok(Answer::Unknown(Refusal::Copy.to_string()));
     }
     // A root without a shell is only part of the node, and what it lacks proves nothing.
     if let Some(absent) = interpreter.as_ref().filter(|interpreter| node.lacks(interpreter))
@@ -167,16 +166,11 @@ fn examine(node: &Node<'_>, answers: &mut Answers, path: &Path, file: &Metadata)
             false => Answer::Unknown("it is mounted noexec for nodehound".into()),
         });
     }
-    // A pod may have the node's /usr, but not the link from /lib64 into it.
-    let places =
-        |loader: PathBuf| [Path::new("/usr").join(loader.strip_prefix("/").unwrap_or(&loader)), loader];
-    let loader = interpreter
-        .filter(|_| is_loader && !root.is_own())
-        .and_then(|loader| places(loader).into_iter().rfind(|place| root.exists(place)));
-    if !is_trusted(root, path) || loader.as_ref().is_some_and(|loader| !is_trusted(root, loader)) {
-        return Ok(Answer::Unknown("it is not run, since a user other than root could change it".into()));
+    match exec::command(root, path) {
+        Ok(command) => Ok(answers.ask(path, file, !root.is_own(), command)),
+        Err(Refusal::Unreadable(error)) => Err(error),
+        Err(refusal) => Ok(Answer::Unknown(refusal.to_string())),
     }
-    Ok(answers.ask(path, file, !root.is_own(), || command(root, path, &program, loader.as_deref())))
 }
 
 fn node_machine(root: &Root) -> Option<Machine> {
@@ -187,40 +181,4 @@ fn node_machine(root: &Root) -> Option<Machine> {
         Format::Elf { machine, .. } => Some(machine),
         _ => None,
     }
-}
-
-/// Whether only root and our own user can change the file, or put another in its place.
-fn is_trusted(root: &Root, path: &Path) -> bool {
-    let is_safe = |path: &Path| {
-        root.metadata(path).is_ok_and(|found| {
-            let writers = match found.is_dir() {
-                true if found.mode() & 0o1000 != 0 => 0,
-                true if [0, getegid().as_raw()].contains(&found.gid()) => 0o002,
-                _ => 0o022,
-            };
-            [0, geteuid().as_raw()].contains(&found.uid()) && found.mode() & writers == 0
-        })
-    };
-    let Ok(target) = root.canonical(path) else { return false };
-    path.ancestors().all(is_safe) && (target == path || target.ancestors().all(is_safe))
-}
-
-/// k3s's plugins are links to one binary, which goes by the name that it is called with.
-fn command(root: &Root, path: &Path, program: &Path, loader: Option<&Path>) -> Command {
-    let Some(loader) = loader.and_then(|loader| root.resolve(loader).ok()) else {
-        let mut command = Command::new(program);
-        command.arg0(path);
-        return command;
-    };
-    let usual =
-        ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].into_iter().filter_map(|dir| root.resolve(dir).ok());
-    let libraries = std::env::join_paths(loader.parent().map(Path::to_owned).into_iter().chain(usual));
-    let mut command = Command::new(&loader);
-    command.arg("--library-path").arg(libraries.unwrap_or_default());
-    // Only newer loaders have this option, so it is left out where the name is right anyway.
-    if program.file_name() != path.file_name() {
-        command.arg("--argv0").arg(path);
-    }
-    command.arg(program);
-    command
 }

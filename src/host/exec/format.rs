@@ -111,13 +111,3 @@ fn elf(file: &File, head: &[u8]) -> io::Result<Format> {
     }
     Ok(Format::Elf { machine: Machine(number(head, 18, 2)), loader, data })
 }
-
-/// Which reference plugin a file is, by the note that Go 1.18 and later put at the start of its data.
-pub fn reference_name(file: &File) -> Option<String> {
-    const MAIN_PACKAGE: &[u8] = b"path\tgithub.com/containernetworking/plugins/plugins/";
-    let Format::Elf { data, .. } = format(file).ok()? else { return None };
-    let mut bytes = vec![0; 64 << 10];
-    file.read_at(&mut bytes, data?).ok()?;
-    let package = bytes[memchr::memmem::find(&bytes, MAIN_PACKAGE)?..].split(|byte| *byte == b'\n').next()?;
-    String::from_utf8(package.rsplit(|byte| *byte == b'/').next()?.into()).ok()
-}
