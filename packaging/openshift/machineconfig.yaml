@@ -11,10 +11,8 @@ spec:
   config:
     ignition:
       version: 3.2.0
-    systemd:
-      units:
-        - {name: nodehound.service, enabled: true}
-        - {name: nodehound-hostname.service, enabled: true}
+    # The image enables the units. Before 4.20, enabling them here would degrade the pool, since the node
+    # tries that on its old image, which lacks them.
     storage:
       files:
         - path: /etc/nodehound/config.d/50-machineconfig.toml

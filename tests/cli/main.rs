@@ -15,6 +15,7 @@ mod followed_files;
 mod fuzzed;
 mod incidents;
 mod lab_logs;
+mod packaging;
 mod repairs;
 mod rules;
 mod saved_logs;

@@ -33,7 +33,7 @@ rules: {}
 apiServer: ""
 
 # On the node's own network, and so not the service's 20258. It is bound to 127.0.0.1 unless there
-# is a PodMonitor.
+# is a PodMonitor. Between OpenShift nodes only 9000 to 9999 are sure to be open: use 9759 there.
 port: 20259
 
 # For the Prometheus Operator.
