@@ -1,7 +1,6 @@
 //! Blocking requests, each bounded in time and size.
 
 use std::cell::{Cell, OnceCell};
-use std::fmt::Write;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -59,6 +59,7 @@ impl Route {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
+        super::tls::install_provider();
         let client = self.config.clone().try_into().map_err(|error| Error::unreachable(&error))?;
         Ok(self.client.get_or_init(|| client))
     }
@@ -106,7 +107,7 @@ pub struct Api {
     current: Cell<usize>,
     tally: Cell<Tally>,
     /// How many times a request is repeated after a 429.
-    patience: u32,
+    retries: u32,
     runtime: Rc<Runtime>,
 }
 
@@ -117,26 +118,21 @@ pub fn runtime() -> io::Result<Rc<Runtime>> {
 
 /// Escapes a name for a URL, so that text from a log cannot reach another path.
 pub fn segment(name: &str) -> String {
+    const NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    // A segment of dots alone would be resolved as a relative path.
     let only_dots = name.bytes().all(|byte| byte == b'.');
-    name.bytes().fold(String::new(), |mut escaped, byte| {
-        if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) && !only_dots {
-            escaped.push(byte.into());
-        } else {
-            _ = write!(escaped, "%{byte:02X}");
-        }
-        escaped
-    })
+    utf8_percent_encode(name, if only_dots { NON_ALPHANUMERIC } else { NAME }).to_string()
 }
 
 impl Api {
     /// The routes are tried in turn until one answers.
     pub fn new(runtime: Rc<Runtime>, routes: Vec<Route>) -> Self {
-        Self { routes, current: Cell::new(0), tally: Cell::default(), patience: 0, runtime }
+        Self { routes, current: Cell::new(0), tally: Cell::default(), retries: 0, runtime }
     }
 
-    /// For a command, which has no later to try again in: waits out a few 429s.
+    /// Repeats a request a few times after a 429. A command needs this, since it exits instead of trying later.
     pub fn patient(self) -> Self {
-        Self { patience: 8, ..self }
+        Self { retries: 8, ..self }
     }
 
     /// The address and the credentials in use.
@@ -234,7 +230,7 @@ impl Api {
     }
 
     async fn awaited_answer(&self, request: &Request<Vec<u8>>, limits: Limits) -> Result<Vec<u8>, Error> {
-        for _ in 0..self.patience {
+        for _ in 0..self.retries {
             match self.first_answer(request, limits).await {
                 Err(error) if error.code() == Some(429) => {
                     tokio::time::sleep(error.retry_after().unwrap_or(Duration::from_secs(1)).min(PAGE.time))

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 
+use super::kubeconfig::{self, current};
 use super::{Route, exec};
 use crate::config::Kubernetes;
 use crate::host::Root;
@@ -72,7 +73,7 @@ pub fn for_caller(settings: &Kubernetes) -> Result<Vec<Route>> {
         }
         (Err(error), _) => bail!("{}; set KUBECONFIG to the cluster's kubeconfig", first_line(&error)),
     };
-    let (mut cluster, user) = current(kubeconfig).with_context(|| format!("cannot use {identity}"))?;
+    let (mut cluster, user) = current(&kubeconfig).with_context(|| format!("cannot use {identity}"))?;
     cluster.server = settings.server.clone().or(cluster.server);
     Ok(vec![Route::new(config(cluster, user).with_context(|| format!("cannot use {identity}"))?, &identity)])
 }
@@ -80,20 +81,6 @@ pub fn for_caller(settings: &Kubernetes) -> Result<Vec<Route>> {
 /// A YAML error goes on to quote the file, which holds keys.
 fn first_line(error: &impl ToString) -> String {
     error.to_string().lines().next().unwrap_or_default().into()
-}
-
-fn current(kubeconfig: Kubeconfig) -> Result<(Cluster, AuthInfo)> {
-    let name = kubeconfig.current_context.context("it has no current-context")?;
-    let context = kubeconfig.contexts.into_iter().find(|named| named.name == name);
-    let context =
-        context.and_then(|named| named.context).with_context(|| format!("it has no context {name:?}"))?;
-    let cluster = kubeconfig.clusters.into_iter().find(|named| named.name == context.cluster);
-    let cluster = cluster.and_then(|named| named.cluster);
-    let user = kubeconfig.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
-    Ok((
-        cluster.with_context(|| format!("it has no cluster {:?}", context.cluster))?,
-        user.and_then(|named| named.auth_info).unwrap_or_default(),
-    ))
 }
 
 fn config(cluster: Cluster, user: AuthInfo) -> Result<kube::Config> {
@@ -138,8 +125,8 @@ struct NodeKubeconfig<'a> {
 
 impl<'a> NodeKubeconfig<'a> {
     fn read(root: &'a Root, path: &'a Path) -> Result<Self> {
-        let parsed = Kubeconfig::from_yaml(&root.read_text(path)?);
-        let (cluster, user) = current(parsed.map_err(|error| anyhow!(first_line(&error)))?)?;
+        let parsed = kubeconfig::parse(&root.read_text(path)?).map_err(anyhow::Error::msg)?;
+        let (cluster, user) = current(&parsed)?;
         let mut this = Self { root, dir: path.parent().unwrap_or(path), cluster, user };
         let authority = this.cluster.certificate_authority.take();
         this.cluster.certificate_authority_data =

@@ -5,11 +5,13 @@ pub mod credentials;
 pub mod discovery;
 mod error;
 mod exec;
+pub mod kubeconfig;
 #[cfg(test)]
 pub mod mock;
 pub mod node;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 pub use api::{Api, Patch, Route, Tally, runtime, segment};
 pub use error::{Error, Optional};

@@ -108,3 +108,29 @@ fn a_list_follows_its_pages_and_waits_out_a_429() {
     server.api().patient().list("/things", |item| items.push(item)).unwrap();
     assert_eq!(items, [1, 2, 3]);
 }
+
+#[test]
+fn a_version_1_client_certificate_can_be_used() {
+    use base64::Engine;
+    use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
+    let key = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &ring::rand::SystemRandom::new());
+    let key = base64::engine::general_purpose::STANDARD.encode(key.unwrap());
+    let server = Server::start(|_| Reply::Json(json!({})));
+    let (_dir, root) =
+        node_with(&server.kubeconfig(&json!({"client-certificate": "crt", "client-key": "key"})));
+    let label = "PRIVATE KEY";
+    fs::write(root.join("/etc/key"), format!("-----BEGIN {label}-----\n{key}\n-----END {label}-----\n"))
+        .unwrap();
+    fs::copy(format!("{}/certificates/version-1.crt", crate::host::scratch::FIXTURES), root.join("/etc/crt"))
+        .unwrap();
+    assert_eq!(authorization(&server, &root), "");
+}
+
+#[test]
+fn a_kubeconfig_may_omit_what_gos_client_lets_it_omit() {
+    let text = "current-context: c\ncontexts: [{name: c, context: {user: b}}]\n\
+                users: [{user: {tokenFile: first}}, {name: b, user: {tokenFile: second}}]";
+    let user = super::kubeconfig::user(&super::kubeconfig::parse(text).unwrap());
+    assert_eq!(user.token_file.as_deref(), Some("second"));
+    assert!(!super::kubeconfig::parse("users: hunter2").unwrap_err().contains("hunter2"));
+}
