@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::{CgroupDriver, KubeletConfig};
 use crate::config::{Distribution, RuntimeKind};
 use crate::model::{Check, Fault};
 
@@ -38,6 +39,25 @@ pub struct Runtime {
     pub pid: Option<u32>,
     /// The unit that holds the process; for k3s and RKE2 it is the supervisor's.
     pub unit: Option<String>,
+    /// When the process started, on the clock of [`super::process::clock`].
+    pub started: Option<Duration>,
+    /// The daemon's program, if it can be found.
+    pub binary: Option<PathBuf>,
+    /// The socket that the kubelet calls. It serves CRI, unless it is also `docker_socket`.
+    pub socket: Option<PathBuf>,
+    /// The socket of Docker's own API, under dockershim and cri-dockerd.
+    pub docker_socket: Option<PathBuf>,
+    /// The main config file, which need not exist, and then its imports or drop-ins.
+    pub config_files: Vec<PathBuf>,
+    /// Where it keeps images and containers' layers.
+    pub root_dir: Option<PathBuf>,
+    /// Where it keeps what a reboot discards.
+    pub state_dir: Option<PathBuf>,
+    /// This and the next two are absent if the config cannot be read or leaves them to the release.
+    pub cgroup_driver: Option<CgroupDriver>,
+    /// The default handler's program. The daemon looks a bare name, such as `runc`, up on its own PATH.
+    pub oci_runtime: Option<PathBuf>,
+    pub sandbox_image: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +108,17 @@ pub struct Kubelet {
     /// Where it keeps the client certificates that it requests itself.
     pub cert_dir: PathBuf,
     pub rotates_certificates: bool,
+    /// The kubelet's own program. k3s and MicroK8s have it built in, and RKE's is in a container.
+    pub binary: Option<PathBuf>,
+    /// The arguments of the running kubelet, or else those of its next start, without the program.
+    pub args: Vec<String>,
+    /// The file that `--config` names, which need not exist.
+    pub config_file: Option<PathBuf>,
+    /// That file, and then the drop-ins in `--config-dir`.
+    pub config_files: Vec<PathBuf>,
+    pub config: KubeletConfig,
+    /// The kubeconfig with which it asks for its first certificate.
+    pub bootstrap_kubeconfig: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,7 +127,7 @@ pub enum Naming {
     Hostname,
     /// Made from the hostname, for which `%H` stands as in a unit; `%l` is its first label.
     Pattern(String),
-    /// This in-tree cloud provider chooses it.
+    /// This cloud provider chooses it, through the kubelet's in-tree code or through RKE2.
     Cloud(String),
     /// A file that could set it is unreadable, or only a shell and DNS could work it out.
     Unknown,
@@ -131,6 +162,10 @@ pub struct Layout {
     pub runtime: Runtime,
     pub cni: CniLayout,
     pub kubelet: Kubelet,
+    /// The data directory of k3s or RKE2.
+    pub data_dir: Option<PathBuf>,
+    /// The files that the kubelet and the runtime write to instead of the journal. They need not exist.
+    pub log_files: Vec<PathBuf>,
     /// What was found and where, for `check` to show.
     pub found: Vec<Check>,
     /// What discovery needed and could not read.

@@ -1,8 +1,10 @@
 //! The only door to the node: its files, hostname, processes and systemd.
 
 pub mod discover;
+pub mod distributions;
 pub mod exec;
 pub mod hostname;
+mod kubelet_config;
 mod layout;
 pub mod machine;
 pub mod machine_config;
@@ -18,6 +20,7 @@ mod wait;
 mod watch;
 pub mod write;
 
+pub use kubelet_config::{CgroupDriver, KubeletConfig, Threshold};
 pub use layout::{CniLayout, Kubelet, Layout, Naming, Runtime, Version};
 pub use root::{Root, is_absent};
 pub use wait::wait_until;

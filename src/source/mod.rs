@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::host::Waker;
+use crate::host::{Layout, Waker};
 use crate::model::text::counted;
 use crate::model::{Check, Fault, LineSink, Outcome};
 
@@ -31,6 +31,8 @@ pub struct Health {
     pub polling: bool,
     /// What cannot be read now, or was lost lately, as `SourceUnreadable` faults.
     pub faults: Vec<Fault>,
+    /// Why the kubelet's lines are not being read, on a node that keeps them nowhere that is known.
+    pub blind_spot: Option<&'static str>,
     /// The hostname that journald stamped on its newest entry, and when.
     pub logged_hostname: Option<(Timestamp, String)>,
 }
@@ -38,10 +40,12 @@ pub struct Health {
 impl Health {
     /// A row for `check` and `status`.
     pub fn check(&self, name: &str) -> Check {
-        let outcome = if self.faults.is_empty() { Outcome::Found } else { Outcome::Unknown };
+        let is_whole = self.faults.is_empty() && self.blind_spot.is_none();
+        let outcome = if is_whole { Outcome::Found } else { Outcome::Unknown };
+        let blind_spot = self.blind_spot.map(|why| format!("; {why}")).unwrap_or_default();
         let polled = if self.polling { ", polled since inotify is not available" } else { "" };
         let (lines, files) = (counted(self.lines_read as usize, "line"), counted(self.files, "file"));
-        Check::new(name, outcome, format!("{lines} read from {files}{polled}"))
+        Check::new(name, outcome, format!("{lines} read from {files}{polled}{blind_spot}"))
     }
 }
 
@@ -56,6 +60,10 @@ pub struct Start {
 
 /// A source that grows. The daemon gives each a thread; `check` only reads to the end.
 pub trait Follower: Send {
+    /// Also follows the units and files that discovery found. Call it before the first read, and whenever
+    /// the layout changes. What was found once stays followed, since a daemon that has crashed shows less.
+    fn adapt(&mut self, layout: &Layout);
+
     /// Passes on new lines, a few thousand at most. Returns whether more are ready now.
     fn read(&mut self, sink: &mut dyn LineSink) -> bool;
 

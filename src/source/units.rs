@@ -1,54 +1,40 @@
 //! Which systemd units are the kubelet and the container runtime.
 
 use crate::config::Settings;
+use crate::host::Layout;
+use crate::host::distributions::is_node_unit;
 
-/// What the distributions call them, without `.service`.
-const NODE_SERVICES: [&str; 22] = [
-    "kubelet",
-    "kubelet-eks",
-    "origin-node",
-    "atomic-openshift-node",
-    "microshift",
-    "k3s",
-    "rke2",
-    "k0scontroller",
-    "k0sworker",
-    "microk8s",
-    "snap.microk8s.daemon-kubelite",
-    "snap.microk8s.daemon-kubelet",
-    "snap.microk8s.daemon-containerd",
-    "snap.k8s.kubelet",
-    "snap.k8s.containerd",
-    "containerd",
-    "crio",
-    "cri-o",
-    "docker",
-    "snap.docker.dockerd",
-    "cri-docker",
-    "cri-dockerd",
-];
+const MAX_DISCOVERED: usize = 16;
+/// A kubelet that was started by hand can be in one of these, which also hold any user's programs.
+const SHARED_UNITS: [&str; 5] =
+    ["ssh.service", "sshd.service", "cron.service", "crond.service", "atd.service"];
 
-/// The installers add a role or a chosen name: `k3s-agent`, `rke2-server`, `snap.kubelet-eks.daemon`.
-const NODE_SERVICE_PREFIXES: [&str; 3] = ["k3s-", "rke2-", "snap.kubelet"];
-
-/// Whether `unit`, spelled as in `_SYSTEMD_UNIT`, is some distribution's kubelet or runtime.
-pub fn is_node_unit(unit: &str) -> bool {
-    unit.strip_suffix(".service").is_some_and(|name| {
-        NODE_SERVICES.contains(&name) || NODE_SERVICE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-    })
-}
-
-/// The units that are followed: those of [`is_node_unit`] and the configured ones.
+/// The units that are followed: the distributions' own, the configured ones and the discovered ones.
 #[derive(Clone, Debug, Default)]
 pub struct Units {
     configured: Vec<String>,
+    discovered: Vec<String>,
 }
 
 impl Units {
     pub fn new(settings: &Settings) -> Self {
         let node = &settings.node;
         let names = settings.journal.units.iter().chain(&node.kubelet_unit).chain(&node.runtime_unit);
-        Self { configured: names.cloned().collect() }
+        Self { configured: names.cloned().collect(), discovered: Vec::new() }
+    }
+
+    /// Adds the units that hold this node's kubelet and runtime. Returns whether any is new.
+    pub fn adapt(&mut self, layout: &Layout) -> bool {
+        let before = self.discovered.len();
+        for unit in layout.kubelet.unit.iter().chain(&layout.runtime.unit) {
+            if !self.contains(unit)
+                && !SHARED_UNITS.contains(&unit.as_str())
+                && self.discovered.len() < MAX_DISCOVERED
+            {
+                self.discovered.push(unit.clone());
+            }
+        }
+        self.discovered.len() > before
     }
 
     pub fn has_configured(&self) -> bool {
@@ -58,7 +44,7 @@ impl Units {
     /// As with `systemctl`, a configured name may leave `.service` out.
     pub fn contains(&self, unit: &str) -> bool {
         let is_named = |name: &String| name == unit || Some(name.as_str()) == unit.strip_suffix(".service");
-        is_node_unit(unit) || self.configured.iter().any(is_named)
+        is_node_unit(unit) || self.configured.iter().chain(&self.discovered).any(is_named)
     }
 }
 
@@ -67,15 +53,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_services_themselves_count() {
-        for unit in ["kubelet.service", "rke2-agent.service", "snap.microk8s.daemon-kubelite.service"] {
-            assert!(is_node_unit(unit), "{unit}");
-        }
-        for unit in
-            ["kubelet", "crio-conmon-1a2b.scope", "docker-1a2b.scope", "k3s-x.scope", "user@0.service"]
-        {
-            assert!(!is_node_unit(unit), "{unit}");
-        }
+    fn a_discovered_unit_stays_followed_unless_users_share_it() {
+        let (mut units, mut layout) = (Units::default(), Layout::default());
+        (layout.kubelet.unit, layout.runtime.unit) =
+            (Some("agent.service".into()), Some("cron.service".into()));
+        assert!(units.adapt(&layout));
+        assert!(!units.adapt(&layout) && !units.adapt(&Layout::default()));
+        assert!(units.contains("agent.service") && !units.contains("cron.service"));
     }
 
     #[test]

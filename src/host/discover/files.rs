@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use globset::Glob;
 use serde::de::DeserializeOwned;
 
 use crate::host::{Root, is_absent};
@@ -51,6 +52,27 @@ impl<'a> Files<'a> {
         };
         let names = self.present(dir, self.root.list(dir)).unwrap_or_default();
         names.iter().map(|name| dir.join(name)).filter(wanted).take(MAX_FILES_IN_DIRECTORY).collect()
+    }
+
+    /// The paths that match `pattern`, in name order. As for containerd, only a `*` makes it a pattern.
+    pub fn glob(&mut self, pattern: &Path) -> Vec<PathBuf> {
+        if !pattern.to_string_lossy().contains('*') {
+            return vec![pattern.into()];
+        }
+        let mut matches = vec![PathBuf::new()];
+        for part in pattern {
+            let text = part.to_string_lossy();
+            if !text.contains(['*', '?', '[']) {
+                matches.iter_mut().for_each(|path| path.push(part));
+                continue;
+            }
+            let Ok(matcher) = Glob::new(&text).map(|glob| glob.compile_matcher()) else { return Vec::new() };
+            let entries = matches.iter().flat_map(|dir| self.list(dir, &[]));
+            let is_match = |path: &PathBuf| path.file_name().is_some_and(|name| matcher.is_match(name));
+            matches = entries.filter(is_match).take(MAX_FILES_IN_DIRECTORY).collect();
+        }
+        matches.retain(|path| self.root.exists(path));
+        matches
     }
 
     pub fn yaml<T: DeserializeOwned + Default>(&mut self, path: impl AsRef<Path>) -> Option<T> {

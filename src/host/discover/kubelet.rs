@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
-use super::distribution::profile;
 use super::files::Files;
 use super::flags::Flags;
+use super::kubelet_config::Sources;
 use super::launch::{self, Launch};
 use super::{unit, version};
 use crate::config::{self, Distribution};
+use crate::host::distributions::Profile;
 use crate::host::process::Process;
 use crate::host::{Kubelet, Naming, Root};
 
@@ -18,29 +17,6 @@ const NAMING_CLOUDS: [&str; 2] = ["aws", "openstack"];
 /// Where clouds' own images, such as EKS's and GKE's, keep it.
 const CLOUD_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 const ENDPOINT: &str = "container-runtime-endpoint";
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct KubeletConfiguration {
-    container_runtime_endpoint: Option<String>,
-    rotate_certificates: Option<bool>,
-}
-
-impl KubeletConfiguration {
-    /// The main file, then its drop-ins. One that the kubelet cannot parse is for its own fatal line to report.
-    fn read(root: &Root, flags: &Flags) -> Self {
-        let mut files = Files::new(root, &[]);
-        let drop_ins = flags.path("config-dir").map(|dir| files.list(dir, &["conf"])).unwrap_or_default();
-        let parts =
-            flags.path("config").into_iter().chain(drop_ins).filter_map(|path| files.yaml::<Self>(path));
-        parts.fold(Self::default(), |earlier, later| Self {
-            container_runtime_endpoint: later
-                .container_runtime_endpoint
-                .or(earlier.container_runtime_endpoint),
-            rotate_certificates: later.rotate_certificates.or(earlier.rotate_certificates),
-        })
-    }
-}
 
 pub struct Found {
     pub kubelet: Kubelet,
@@ -53,12 +29,17 @@ pub fn find(
     files: &mut Files,
     distribution: Distribution,
     running: Option<&Process>,
+    processes: &[Process],
     set: &config::Node,
 ) -> Found {
-    let (root, profile) = (files.root, profile(distribution));
+    let (root, profile) = (files.root, Profile::of(distribution));
     let unit = set.kubelet_unit.as_deref().map(super::service_name).or_else(|| running?.unit());
-    let unit = unit.or_else(|| unit::installed(root, profile.units));
-    let mut launch = launch::read(files, distribution, unit.as_deref(), running);
+    let unit = unit.or_else(|| unit::installed(root, profile.kubelet_units));
+    let unit = unit.or_else(|| running.is_none().then(|| unit::enabled_running(root, "kubelet").next())?);
+    let mut launch = launch::read(files, distribution, unit.as_deref(), running, processes);
+    if launch.is_agentless {
+        return Found { kubelet: Kubelet::default(), launch, runtime_endpoint: None };
+    }
 
     // k3s and kubelite have the kubelet built in, and its flags are not theirs.
     let shown = running.filter(|process| matches!(process.name.as_str(), "kubelet" | "hyperkube"));
@@ -81,6 +62,7 @@ pub fn find(
     }
     let flags = &launch.flags;
     let cloud = flags.get("cloud-provider").filter(|provider| NAMING_CLOUDS.contains(provider));
+    let cloud = launch.naming_cloud.or(cloud);
     let name = set.hostname_override.as_deref().and_then(name_pattern);
     let (fixed_name, naming) = match (name.clone().or(configured).or(running_name.clone()), cloud) {
         (_, Some(provider)) if name.is_none() => (None, Naming::Cloud(provider.into())),
@@ -90,22 +72,23 @@ pub fn find(
         (name, _) => (name.map(|name| name.to_lowercase()), Naming::Hostname),
     };
 
-    let config = KubeletConfiguration::read(root, flags);
-    let usual = [profile.kubeconfig, CLOUD_KUBECONFIG].into_iter().find(|path| root.exists(path));
+    let sources = Sources::read(root, &launch);
+    let usual = [profile.kubeconfig(), CLOUD_KUBECONFIG.into()].into_iter().find(|path| root.exists(path));
     let kubeconfig = set.kubeconfig.clone().or(flags.path("kubeconfig")).or_else(|| match usual {
         _ if running.is_some() && launch.complete => None,
-        None if distribution != Distribution::Kubeadm => Some(profile.kubeconfig.into()),
-        usual => usual.map(PathBuf::from),
+        None if distribution != Distribution::Kubeadm => Some(profile.kubeconfig()),
+        usual => usual,
     });
     let root_dir = flags.path("root-dir").unwrap_or_else(|| "/var/lib/kubelet".into());
     let cert_dir = flags.path("cert-dir").unwrap_or_else(|| "/var/lib/kubelet/pki".into());
+    let binary = binary(root, &launch);
     let kubelet = Kubelet {
         installed: running.is_some()
             || unit.is_some()
             || kubeconfig.is_some()
             || set.certificate.is_some()
             || root.exists(&cert_dir)
-            || version::locate(root, Path::new("kubelet")).is_some(),
+            || binary.is_some(),
         pid: running.map(|process| process.pid),
         started: running.map(|process| process.started),
         unit,
@@ -115,12 +98,30 @@ pub fn find(
         naming,
         root_dir,
         cert_dir,
-        rotates_certificates: flags.switch("rotate-certificates").or(config.rotate_certificates)
-            == Some(true),
+        rotates_certificates: sources.switch("rotate-certificates", "rotateCertificates") == Some(true),
+        binary: binary.filter(|_| {
+            !matches!(distribution, Distribution::K3s | Distribution::Microk8s | Distribution::Rke)
+        }),
+        args: flags.0.iter().skip_while(|word| !word.starts_with('-')).cloned().collect(),
+        config_file: flags.path("config"),
+        config_files: sources.files.clone(),
+        config: sources.effective(),
+        bootstrap_kubeconfig: flags.path("bootstrap-kubeconfig"),
     };
-    let runtime_endpoint = flags.get(ENDPOINT).map(String::from).or(config.container_runtime_endpoint);
+    let runtime_endpoint = sources.text(ENDPOINT, "containerRuntimeEndpoint");
     let runtime_endpoint = runtime_endpoint.filter(|endpoint| !endpoint.is_empty()).or(supervisors_endpoint);
     Found { kubelet, launch, runtime_endpoint }
+}
+
+/// The program as the command line names it, which may be after a wrapper such as `kubenswrapper`.
+pub fn program(flags: &Flags) -> &Path {
+    let is_kubelet = |word: &&String| Path::new(word).ends_with("kubelet") && !word.starts_with('-');
+    Path::new(flags.0.iter().find(is_kubelet).map_or("kubelet", String::as_str))
+}
+
+fn binary(root: &Root, launch: &Launch) -> Option<PathBuf> {
+    let bundled = launch.data_dir.as_ref().map(|dir| dir.join("bin/kubelet"));
+    version::locate(root, bundled.as_deref().unwrap_or(program(&launch.flags)))
 }
 
 /// An override as a fixed name or a [`Naming::Pattern`]; none if only a shell could work it out.

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::distribution::SNAP_DATA;
 use super::files::Files;
 use super::flags::{Flags, words};
 use super::unit::{self, Environment, Service};
+use super::{docker, supervisor};
 use crate::config::Distribution;
+use crate::host::distributions::SNAP_DATA;
 use crate::host::process::Process;
 use crate::host::{Root, Version};
 
@@ -28,6 +29,12 @@ pub struct Launch {
     pub version: Option<Version>,
     /// The data directory of k3s or RKE2.
     pub data_dir: Option<PathBuf>,
+    /// What k3s or RKE2 chooses for the settings that neither a flag nor a config file gives.
+    pub presets: Flags,
+    /// The cloud whose metadata RKE2 takes the node's name from.
+    pub naming_cloud: Option<&'static str>,
+    /// Whether this is a k3s server that runs no kubelet.
+    pub is_agentless: bool,
 }
 
 pub fn read(
@@ -35,19 +42,22 @@ pub fn read(
     distribution: Distribution,
     unit: Option<&str>,
     running: Option<&Process>,
+    processes: &[Process],
 ) -> Launch {
     match distribution {
         Distribution::Kubeadm | Distribution::Openshift4 => from_unit(files, unit),
         Distribution::Openshift3 => openshift3(files),
-        Distribution::K3s => supervisor(files, "k3s", unit, running),
-        Distribution::Rke2 => supervisor(files, "rke2", unit, running),
-        Distribution::Rke => rke(files.root, running).unwrap_or_default(),
-        Distribution::Microk8s => {
-            let environment = Environment::from([("SNAP_COMMON".into(), "/var/snap/microk8s/common".into())]);
-            let text = files.text(format!("{SNAP_DATA}/args/kubelet")).unwrap_or_default();
-            Launch { flags: unit::expand(&in_snap(&text), &environment), ..Launch::default() }
-        }
+        Distribution::K3s | Distribution::Rke2 => supervisor::read(files, distribution, unit, running),
+        Distribution::Rke => rke(files.root, running, processes).unwrap_or_default(),
+        Distribution::Microk8s => Launch { flags: snap_arguments(files, "kubelet"), ..Launch::default() },
     }
+}
+
+/// MicroK8s keeps each daemon's flags in a file of its name.
+pub fn snap_arguments(files: &mut Files, daemon: &str) -> Flags {
+    let environment = Environment::from([("SNAP_COMMON".into(), "/var/snap/microk8s/common".into())]);
+    let text = files.text(format!("{SNAP_DATA}/args/{daemon}")).unwrap_or_default();
+    unit::expand(&in_snap(&text), &environment)
 }
 
 pub fn in_snap(text: &str) -> String {
@@ -84,7 +94,7 @@ fn openshift3(files: &mut Files) -> Launch {
 }
 
 /// Turns YAML keys into flags; a list repeats its flag.
-fn push_all(flags: &mut Flags, keys: BTreeMap<String, Value>) {
+pub fn push_all(flags: &mut Flags, keys: BTreeMap<String, Value>) {
     for (key, value) in keys {
         for value in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
             match value {
@@ -96,50 +106,8 @@ fn push_all(flags: &mut Flags, keys: BTreeMap<String, Value>) {
     }
 }
 
-/// k3s and RKE2 make the kubelet's flags from their own.
-fn supervisor(files: &mut Files, product: &str, unit: Option<&str>, running: Option<&Process>) -> Launch {
-    let service = unit.map(|unit| unit::read(files, unit)).unwrap_or_default();
-    let variable = |name: &str| service.environment.get(&format!("{}_{name}", product.to_uppercase()));
-    let mut command = service.command.clone();
-    if command.0.is_empty() && product == "k3s" {
-        command.0.extend(running.iter().flat_map(|process| process.args.clone()));
-    }
-    let config = command.get("config").or(command.get("c")).or(variable("CONFIG_FILE").map(String::as_str));
-    let config = config.map_or_else(|| format!("/etc/rancher/{product}/config.yaml"), String::from);
-
-    let mut own = Flags::default();
-    for (name, flag) in [("NODE_NAME", "node-name"), ("DATA_DIR", "data-dir")] {
-        own.push(flag, variable(name).map_or("", String::as_str));
-    }
-    let drop_ins = files.list(format!("{config}.d"), &["yaml", "yml"]);
-    for path in [PathBuf::from(config)].into_iter().chain(drop_ins) {
-        push_all(&mut own, files.yaml(path).unwrap_or_default());
-    }
-    own.0.extend(command.0);
-
-    let data_dir = own.path("d").or(own.path("data-dir"));
-    let data_dir = data_dir.unwrap_or_else(|| Path::new("/var/lib/rancher").join(product));
-    let mut name = own.get("node-name").unwrap_or("%H").to_owned();
-    if own.switch("with-node-id") == Some(true)
-        && let Some(id) = files.text("/etc/rancher/node/id")
-    {
-        name = format!("{name}-{}", id.trim());
-    }
-    let endpoint = match own.get("container-runtime-endpoint") {
-        Some(endpoint) => endpoint,
-        None if own.switch("docker") == Some(true) => "/run/k3s/cri-dockerd/cri-dockerd.sock",
-        None => "/run/k3s/containerd/containerd.sock",
-    };
-    let mut flags = Flags::default();
-    flags.push("hostname-override", &name);
-    flags.push("kubeconfig", &data_dir.join("agent/kubelet.kubeconfig").to_string_lossy());
-    flags.push("container-runtime-endpoint", endpoint);
-    flags.0.extend(own.all("kubelet-arg").map(|arg| format!("--{}", arg.trim_start_matches('-'))));
-    Launch { flags, data_dir: Some(data_dir), ..Launch::default() }
-}
-
 /// RKE's kubelet is a Docker container, and Docker keeps its command and image.
-fn rke(root: &Root, running: Option<&Process>) -> Option<Launch> {
+fn rke(root: &Root, running: Option<&Process>, processes: &[Process]) -> Option<Launch> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Container {
@@ -152,9 +120,7 @@ fn rke(root: &Root, running: Option<&Process>) -> Option<Launch> {
     struct Config {
         image: String,
     }
-    let daemon = root.read_text("/etc/docker/daemon.json").unwrap_or_default();
-    let daemon: Value = serde_json::from_str(&daemon).unwrap_or_default();
-    let dir = Path::new(daemon["data-root"].as_str().unwrap_or("/var/lib/docker")).join("containers");
+    let dir = docker::Config::read(root, processes).data_root().join("containers");
     let ids = match running.and_then(Process::docker_container) {
         Some(id) => vec![id.into()],
         None => root.list(&dir).ok()?,
@@ -165,5 +131,5 @@ fn rke(root: &Root, running: Option<&Process>) -> Option<Launch> {
     });
     let kubelet = containers.find(|container| container.name == "/kubelet")?;
     let version = kubelet.config.image.rsplit(':').next().and_then(Version::find);
-    Some(Launch { flags: Flags(kubelet.args), complete: true, version, data_dir: None })
+    Some(Launch { flags: Flags(kubelet.args), complete: true, version, ..Launch::default() })
 }

@@ -1,12 +1,19 @@
 //! Finds a node's layout: from its running processes, and from its files when they are down.
 
 mod cni;
+mod containerd;
+mod crio;
+mod daemon;
 mod distribution;
+pub mod docker;
 mod files;
 mod flags;
 mod kubelet;
+mod kubelet_config;
 mod launch;
 mod runtime;
+mod supervisor;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod unit;
@@ -18,24 +25,11 @@ pub use files::parse_yaml;
 
 use self::files::Files;
 use self::runtime::Engine;
+use super::distributions::{self, Profile};
 use super::process::{self, Process};
 use super::{Layout, Root, is_absent};
 use crate::config::{RuntimeKind, Settings};
 use crate::model::{Check, Condition, Fault, Outcome};
-
-const DAEMONS: [&str; 11] = [
-    "kubelet",
-    "hyperkube",
-    "kubelite",
-    "k3s",
-    "k3s-server",
-    "k3s-agent",
-    "containerd",
-    "crio",
-    "dockerd",
-    "dockerd-current",
-    "cri-dockerd",
-];
 
 pub fn discover(root: &Root, settings: &Settings) -> Layout {
     // While the kubelet and the runtime both live, there is no need to look at every process.
@@ -46,7 +40,7 @@ pub fn discover(root: &Root, settings: &Settings) -> Layout {
             return layout;
         }
     }
-    let scanned = process::scan(root, &DAEMONS);
+    let scanned = process::scan(root, &distributions::process_names());
     let mut layout = describe(root, settings, scanned.as_deref().unwrap_or_default());
     let proc = Path::new("/proc");
     match scanned {
@@ -63,12 +57,14 @@ fn describe(root: &Root, settings: &Settings, processes: &[Process]) -> Layout {
     let running = processes.iter().find(|process| distribution::is_kubelet(process));
     let distribution = settings.node.distribution.unwrap_or_else(|| distribution::detect(root, running));
     let mut kubelet_files = Files::new(root, &[Condition::NodeIdentityProblem]);
-    let found = kubelet::find(&mut kubelet_files, distribution, running, &settings.node);
+    let found = kubelet::find(&mut kubelet_files, distribution, running, processes, &settings.node);
     let mut runtime_files = Files::new(root, &[Condition::CniProblem]);
     let mut engine = runtime::find(&mut runtime_files, distribution, processes, &found, &settings.node);
 
     let (cni, set) = (&mut engine.cni, &settings.cni);
-    if root.is_own() && !found.kubelet.installed && !engine.is_evident {
+    if found.launch.is_agentless {
+        cni.in_use = false;
+    } else if root.is_own() && !found.kubelet.installed && !engine.is_evident {
         cni.in_use = root.exists(&cni.conf_dir);
     }
     if let Some(dir) = &set.conf_dir {
@@ -80,15 +76,28 @@ fn describe(root: &Root, settings: &Settings, processes: &[Process]) -> Layout {
     if set.conf_dir.is_some() && set.bin_dirs.is_some() {
         runtime_files.unreadable.clear();
     }
+    let data_dir = found.launch.data_dir;
+    let bundled_logs = data_dir.iter().flat_map(|dir| Profile::of(distribution).logs_in(dir));
+    // The kubelet writes to `--log-file` only if it is told not to write to its standard error.
+    let flags = &found.launch.flags;
+    let own_log = flags.path("log-file").filter(|_| {
+        flags.switch("logtostderr") == Some(false) && flags.switch("alsologtostderr") != Some(true)
+    });
+    let log_files = bundled_logs.chain(own_log).collect();
     let mut layout = Layout {
         distribution,
         runtime: engine.runtime.clone(),
         cni: engine.cni.clone(),
         kubelet: found.kubelet,
+        data_dir,
+        log_files,
         found: Vec::new(),
         unreadable: [kubelet_files.unreadable, runtime_files.unreadable].concat(),
     };
-    layout.found = rows(root, &layout, &engine);
+    layout.found = match found.launch.is_agentless {
+        true => vec![Check::new("kubelet", Outcome::Found, "none: this k3s server runs with disable-agent")],
+        false => rows(root, &layout, &engine),
+    };
     layout
 }
 
@@ -111,11 +120,7 @@ fn rows(root: &Root, layout: &Layout, engine: &Engine) -> Vec<Check> {
     let outcome = |is_known| if is_known { Outcome::Found } else { Outcome::Unknown };
     let mut rows = Vec::new();
     if kubelet.installed {
-        rows.push(Check::new(
-            "distribution",
-            Outcome::Found,
-            distribution::profile(layout.distribution).name,
-        ));
+        rows.push(Check::new("distribution", Outcome::Found, Profile::of(layout.distribution).name));
         let is_known = kubelet.pid.is_some() || !sees_processes;
         rows.push(Check::new("kubelet", outcome(is_known), state(kubelet.pid, &kubelet.unit)));
     } else {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::containerd::{self, Owner};
 use super::files::Files;
-use super::flags::Flags;
+use super::flags::{Flags, absolute};
 use super::kubelet::Found;
-use super::{cni, unit, version};
+use super::{cni, crio, daemon, docker, kubelet, launch, unit, version};
 use crate::config::RuntimeKind::{self, Containerd, Crio, Dockershim};
 use crate::config::{self, Distribution};
 use crate::host::process::Process;
@@ -54,10 +55,11 @@ fn choose(root: &Root, processes: &[Process], found: &Found) -> Option<(RuntimeK
 }
 
 fn kubelet_version(root: &Root, found: &Found) -> Option<Version> {
-    let is_kubelet = |word: &&String| Path::new(word).ends_with("kubelet") && !word.starts_with('-');
-    let program = found.launch.flags.0.iter().find(is_kubelet).map_or("kubelet", String::as_str);
     let run = found.kubelet.pid.zip(found.kubelet.started);
-    found.launch.version.or_else(|| version::of(root, Path::new(program), run, &["kubelet"]))
+    found
+        .launch
+        .version
+        .or_else(|| version::of(root, kubelet::program(&found.launch.flags), run, &["kubelet"]))
 }
 
 pub fn find(
@@ -87,24 +89,22 @@ pub fn find(
         Dockershim => ("dockershim", "dockerd", "docker.service", &[]),
     };
 
-    let process = processes.iter().filter(|process| is_daemon(process, program)).find(|process| {
-        let mentions = |text: &str| process.args.iter().any(|arg| arg.contains(text));
-        let is_kubelets_child = mentions("/agent/etc/containerd/")
-            || Some(process.parent) == found.kubelet.pid
-            || process.unit().is_some_and(|unit| Some(unit) == found.kubelet.unit);
-        kind != Containerd
-            || (is_kubelets_child == data_dir.is_some()
-                && mentions("/snap/microk8s/") == in_snap
-                && !mentions("/docker/containerd/"))
-    });
-    let unit = set.runtime_unit.as_deref().map(super::service_name).or_else(|| match (process, data_dir) {
+    let owner = data_dir.map_or(if in_snap { Owner::Snap } else { Owner::System }, Owner::Supervisor);
+    let socket = socket_path(endpoint);
+    let process = match kind {
+        Containerd => daemon::containerd_process(root, processes, &found.kubelet, owner, socket.as_deref()),
+        _ => processes.iter().find(|process| is_daemon(process, program)),
+    };
+    let unit = set.runtime_unit.as_deref().map(super::service_name).or_else(|| match (process, owner) {
         (Some(process), _) => process.unit(),
-        (None, Some(_)) => found.kubelet.unit.clone(),
-        (None, None) => unit::installed(root, &[usual_unit]),
+        (None, Owner::Supervisor(_)) => found.kubelet.unit.clone(),
+        (None, Owner::System) if kind == Containerd => daemon::containerd_unit(root, socket.as_deref()),
+        (None, _) => unit::installed(root, &[usual_unit]),
     });
-    let flags = match (process, &unit) {
-        (Some(process), _) => Flags(process.args.clone()),
-        (None, Some(unit)) if data_dir.is_none() && !in_snap => unit::read(files, unit).command,
+    let flags = match (process, &unit, owner) {
+        (Some(process), ..) => Flags(process.args.clone()),
+        (None, Some(unit), Owner::System) => unit::read(files, unit).command,
+        (None, _, Owner::Snap) => launch::snap_arguments(files, "containerd"),
         _ => Flags::default(),
     };
 
@@ -131,30 +131,58 @@ pub fn find(
         _ => version::of(root, &binary, run, packages),
     });
 
+    let mut runtime = Runtime {
+        kind,
+        version: version.or(has_shim.then_some(CURRENT_CRI_DOCKERD)),
+        pid: process.map(|process| process.pid),
+        started: process.map(|process| process.started),
+        unit,
+        binary: version::locate(root, &binary),
+        // The kubelet's endpoint says nothing about a runtime of another kind that the settings ask for.
+        socket: socket.filter(|_| chosen.is_some_and(|(chosen, _)| chosen == kind)),
+        ..Runtime::default()
+    };
     let cni = match kind {
-        Containerd => cni::containerd(files, &flags, data_dir, in_snap, version),
-        Crio => cni::crio(files, &flags, distribution),
-        Dockershim if has_shim => cni::cri_dockerd(root, &flags, data_dir),
+        Containerd => {
+            let config = containerd::Config::read(files, &flags, owner, version);
+            config.describe(&mut runtime);
+            config.cni(root)
+        }
+        Crio => {
+            let config = crio::Config::read(files, &flags);
+            config.describe(root, &mut runtime);
+            config.cni(distribution)
+        }
         Dockershim => {
-            cni::dockershim(&found.launch.flags, found.launch.complete && chosen == Some((kind, false)))
+            let config = docker::Config::read(root, processes);
+            config.describe(root, &mut runtime);
+            let shim_flags = if has_shim { &flags } else { &found.launch.flags };
+            let docker_socket = shim_flags.get("docker-endpoint").and_then(socket_path);
+            runtime.docker_socket = Some(docker_socket.unwrap_or_else(|| config.socket()));
+            runtime.sandbox_image = shim_flags.get("pod-infra-container-image").map(String::from);
+            if has_shim {
+                cni::cri_dockerd(root, &flags, data_dir)
+            } else {
+                runtime.socket.clone_from(&runtime.docker_socket);
+                cni::dockershim(shim_flags, found.launch.complete && chosen == Some((kind, false)))
+            }
         }
     };
-    Engine {
-        name,
-        cni,
-        is_evident: chosen.is_some() || set.runtime.is_some() || unit.is_some(),
-        is_version_assumed: version.is_none(),
-        runtime: Runtime {
-            kind,
-            version: version.or(has_shim.then_some(CURRENT_CRI_DOCKERD)),
-            pid: process.map(|process| process.pid),
-            unit,
-        },
+    if has_shim {
+        runtime.socket.get_or_insert_with(|| "/var/run/cri-dockerd.sock".into());
     }
+    let is_evident = chosen.is_some() || set.runtime.is_some() || runtime.unit.is_some();
+    Engine { name, cni, is_evident, is_version_assumed: version.is_none(), runtime }
+}
+
+/// The path in `unix:///run/x.sock` or `/run/x.sock`. A TCP endpoint has none.
+pub fn socket_path(endpoint: &str) -> Option<PathBuf> {
+    let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
+    path.starts_with('/').then(|| absolute(path))
 }
 
 /// `containerd config dump` and `crio status` are not the daemon.
-fn is_daemon(process: &Process, program: &str) -> bool {
+pub fn is_daemon(process: &Process, program: &str) -> bool {
     let is_named = process.name == program || (program == "dockerd" && process.name == "dockerd-current");
     is_named && process.args.get(1).is_none_or(|arg| arg.starts_with('-'))
 }

@@ -16,6 +16,7 @@ const UNIT_DIRS: [&str; 6] = [
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 ];
+const ENABLED_UNITS: &str = "/etc/systemd/system/multi-user.target.wants";
 const MAX_COMMAND_BYTES: usize = 1 << 18;
 
 pub type Environment = BTreeMap<String, String>;
@@ -35,9 +36,24 @@ fn unit_file(root: &Root, unit: &str) -> Option<PathBuf> {
 /// Of these units, one that is enabled, else one that is installed.
 pub fn installed(root: &Root, units: &[&str]) -> Option<String> {
     let present = || units.iter().filter(|unit| unit_file(root, unit).is_some());
-    let is_enabled =
-        |unit: &&&str| root.exists(format!("/etc/systemd/system/multi-user.target.wants/{unit}"));
+    let is_enabled = |unit: &&&str| root.exists(format!("{ENABLED_UNITS}/{unit}"));
     present().find(is_enabled).or_else(|| present().next()).map(|unit| (*unit).into())
+}
+
+/// The enabled services whose command is `program`, whatever they are called.
+pub fn enabled_running<'a>(root: &'a Root, program: &'a str) -> impl Iterator<Item = String> + 'a {
+    let links = Files::new(root, &[]).list(ENABLED_UNITS, &["service"]);
+    let units = links.into_iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned()));
+    units.filter(move |unit| {
+        // Looking for the word first saves reading every unit's drop-ins and environment files.
+        let text = unit_file(root, unit).and_then(|path| root.read_text(path).ok());
+        text.is_some_and(|text| text.contains(program))
+            && read(&mut Files::new(root, &[]), unit)
+                .command
+                .0
+                .first()
+                .is_some_and(|first| Path::new(first).ends_with(program))
+    })
 }
 
 pub fn read(files: &mut Files, unit: &str) -> Service {

@@ -4,33 +4,11 @@ use std::borrow::Cow;
 
 use super::{OWN_NAME, Opened, Stamp, word};
 
-/// The names that the kubelet, the runtimes and the kernel log under, in every distribution.
-const NODE_TAGS: [&str; 18] = [
-    "kernel",
-    "kubelet",
-    "kubenswrapper",
-    "hyperkube",
-    "origin-node",
-    "atomic-openshift-node",
-    "containerd",
-    "crio",
-    "dockerd",
-    "dockerd-current",
-    "cri-dockerd",
-    "k3s",
-    "k3s-agent",
-    "rke2",
-    "k0s",
-    "microk8s.daemon-kubelet",
-    "microk8s.daemon-kubelite",
-    "microk8s.daemon-containerd",
-];
-
 /// Words that follow a program's own time, where syslog has the host.
 const LEVELS: [&str; 8] = ["debug", "info", "warn", "warning", "error", "fatal", "panic", "failed"];
 
 pub fn is_node_tag(tag: &str) -> bool {
-    NODE_TAGS.contains(&tag)
+    tag == "kernel" || crate::host::distributions::is_daemon_tag(tag)
 }
 
 pub fn open(line: &[u8]) -> Option<Opened<'_>> {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::find::{Area, Found, Log};
 use super::pods::Selector;
 use crate::host::Root;
+use crate::host::discover::docker::data_root;
 use crate::model::{PodRef, Trust};
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
@@ -24,11 +25,13 @@ enum Container {
 #[derive(Default)]
 pub struct Docker {
     containers: BTreeMap<OsString, Container>,
+    /// Docker's data directory, if discovery has found it.
+    pub data_root: Option<PathBuf>,
 }
 
 impl Docker {
     pub fn find(&mut self, selector: &Selector, found: &mut Found<'_>) {
-        let top = data_root(found.root).join("containers");
+        let top = self.data_root.clone().unwrap_or_else(|| data_root(found.root)).join("containers");
         let area = Area::new(&top);
         let ids = found.list(&area, &top);
         self.containers.retain(|id, _| ids.binary_search(id).is_ok());
@@ -63,16 +66,6 @@ impl Docker {
             _ => None,
         }
     }
-}
-
-fn data_root(root: &Root) -> PathBuf {
-    #[derive(Deserialize)]
-    struct Daemon {
-        #[serde(rename = "data-root", alias = "graph")]
-        data_root: PathBuf,
-    }
-    let daemon = root.read("/etc/docker/daemon.json", MAX_CONFIG_BYTES).unwrap_or_default();
-    serde_json::from_slice(&daemon).map_or("/var/lib/docker".into(), |daemon: Daemon| daemon.data_root)
 }
 
 fn identify(root: &Root, config: &Path) -> io::Result<Container> {

@@ -12,8 +12,8 @@ use nix::errno::Errno;
 use super::docker::Docker;
 use super::glob;
 use super::pods::{self, Selector};
-use crate::config::Settings;
-use crate::host::{Root, is_absent};
+use crate::config::{RuntimeKind, Settings};
+use crate::host::{Layout, Root, distributions, is_absent};
 use crate::model::{Condition, Fault, Origin, PodRef, Trust, Wait};
 use crate::source::envelope::OWN_NAME;
 use crate::source::{journal, paths, programs};
@@ -21,14 +21,7 @@ use crate::source::{journal, paths, programs};
 /// For each [`Area`]. A node runs 110 pods by default, and few of them are the platform's.
 pub const MAX_FILES: usize = 1024;
 
-/// Where distributions send the kubelet's and the runtime's output instead of to the journal.
-const NODE_LOGS: [&str; 5] = [
-    "/var/lib/rancher/rke2/agent/logs/kubelet.log",
-    "/var/lib/rancher/rke2/agent/containerd/containerd.log",
-    "/var/lib/rancher/k3s/agent/containerd/containerd.log",
-    "/var/log/k3s.log",
-    "/var/log/k3s-agent.log",
-];
+const MAX_DISCOVERED_LOGS: usize = 16;
 /// Where both exist, the first holds all that the second does.
 const SYSLOGS: [&str; 2] = ["/var/log/syslog", "/var/log/messages"];
 
@@ -164,6 +157,11 @@ pub struct Finder {
     docker: Docker,
     globs: Vec<String>,
     uses_journal: bool,
+    /// Where the kubelet and the runtime write instead of to the journal.
+    node_logs: Vec<PathBuf>,
+    has_kubelet: bool,
+    /// Whether the last search found a kubelet, but neither a journal nor a file with the node's own lines.
+    pub is_blind: bool,
 }
 
 impl Finder {
@@ -173,7 +171,26 @@ impl Finder {
             docker: Docker::default(),
             globs: settings.files.paths.clone(),
             uses_journal: settings.journal.enabled,
+            node_logs: distributions::default_logs().collect(),
+            has_kubelet: false,
+            is_blind: false,
         }
+    }
+
+    /// Returns whether the next search could find something else than the last.
+    pub fn adapt(&mut self, layout: &Layout) -> bool {
+        let before = (self.node_logs.len(), self.docker.data_root.clone(), self.has_kubelet);
+        let limit = distributions::default_logs().count() + MAX_DISCOVERED_LOGS;
+        for path in &layout.log_files {
+            if !self.node_logs.contains(path) && self.node_logs.len() < limit {
+                self.node_logs.push(path.clone());
+            }
+        }
+        if layout.runtime.kind == RuntimeKind::Dockershim {
+            self.docker.data_root.clone_from(&layout.runtime.root_dir);
+        }
+        self.has_kubelet = layout.kubelet.installed;
+        before != (self.node_logs.len(), self.docker.data_root.clone(), self.has_kubelet)
     }
 
     pub fn find<'a>(&mut self, root: &'a Root) -> Found<'a> {
@@ -181,18 +198,23 @@ impl Finder {
         let mut found = Found { root, logs, dirs, failures, counts, lacks_descriptors: false };
         pods::find(&self.selector, &mut found);
         self.docker.find(&self.selector, &mut found);
-        for path in NODE_LOGS {
-            found.add(path.as_ref(), Log::named(path, Trust::Node, &Area::of_node(path)));
-        }
+        let add = |found: &mut Found<'_>, path: &Path, trust| {
+            found.add(path, Log::named(path.display(), trust, &Area::of_node(path)));
+        };
+        self.node_logs.iter().for_each(|path| add(&mut found, path, Trust::Node));
         for pattern in &self.globs {
             self.configured(pattern, &mut found);
         }
-        if !self.uses_journal || !journal::is_present(root) {
+        let has_journal = self.uses_journal && journal::is_present(root);
+        if !has_journal {
             found.watch("/var/log".as_ref());
             if let Some(path) = SYSLOGS.into_iter().find(|path| root.exists(path)) {
-                found.add(path.as_ref(), Log::named(path, Trust::Syslog, &Area::of_node(path)));
+                add(&mut found, path.as_ref(), Trust::Syslog);
             }
+            distributions::logs_without_journal().for_each(|path| add(&mut found, &path, Trust::Node));
         }
+        let has_node_log = found.logs.values().any(|log| log.origin.trust != Trust::Workload);
+        self.is_blind = self.has_kubelet && !has_journal && !has_node_log;
         found
     }
 

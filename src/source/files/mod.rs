@@ -29,7 +29,7 @@ use self::tail::{Begin, Context, Step, Tail};
 use super::envelope::Clock;
 use super::{Follower, Health, Start};
 use crate::config::Settings;
-use crate::host::{Root, Waker, Watcher};
+use crate::host::{Layout, Root, Waker, Watcher};
 use crate::model::{LineSink, Trust, text};
 
 /// Finds what no watch covers, such as a distribution that is installed later.
@@ -42,6 +42,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 const STEPS_PER_READ: usize = 4;
 /// For all the lines that wait for their last piece.
 const MAX_PENDING_BYTES: usize = 1 << 20;
+const NO_KUBELET_LOG: &str = "the kubelet's lines are not read, since no journal, syslog or known log file has them; name its log in files.paths";
 
 pub struct FileFollower {
     root: Root,
@@ -65,6 +66,8 @@ pub struct FileFollower {
     storm: Storm,
     last_search: Option<Instant>,
     must_search: bool,
+    /// Whether the next search looks in new places, whose files may be old.
+    has_adapted: bool,
     pause: Duration,
     woke: Instant,
 }
@@ -94,6 +97,7 @@ impl FileFollower {
             storm: Storm::default(),
             last_search: None,
             must_search: true,
+            has_adapted: false,
             pause: PAUSE,
             woke: Instant::now(),
         }
@@ -101,6 +105,7 @@ impl FileFollower {
 
     fn search(&mut self) {
         let began = Instant::now();
+        let is_first_look = std::mem::take(&mut self.has_adapted) || self.last_search.is_none();
         let Found { logs, dirs, failures, lacks_descriptors, .. } = self.finder.find(&self.root);
         // A file that could not be looked for may still be there.
         for (path, tail) in &mut self.tails {
@@ -112,9 +117,7 @@ impl FileFollower {
             }
             let begin = match self.saved.remove(&key(&path)) {
                 Some(place) => Begin::At(place),
-                None if self.last_search.is_none() || self.failures.covers(&log.area) => {
-                    Begin::Since(self.since)
-                }
+                None if is_first_look || self.failures.covers(&log.area) => Begin::Since(self.since),
                 // It was there all along, and the journal has gone.
                 None if log.origin.trust == Trust::Syslog => Begin::Since(self.since),
                 None => Begin::New(self.since),
@@ -194,6 +197,11 @@ impl FileFollower {
 }
 
 impl Follower for FileFollower {
+    fn adapt(&mut self, layout: &Layout) {
+        self.has_adapted |= self.finder.adapt(layout);
+        self.must_search |= self.has_adapted;
+    }
+
     fn read(&mut self, sink: &mut dyn LineSink) -> bool {
         if self.must_search {
             self.search();
@@ -255,6 +263,7 @@ impl Follower for FileFollower {
             files: self.tails.len(),
             polling: self.watcher.as_ref().is_some_and(Watcher::is_polling),
             faults: failures.faults(),
+            blind_spot: self.finder.is_blind.then_some(NO_KUBELET_LOG),
             ..self.counts.clone()
         }
     }
@@ -265,5 +274,7 @@ fn key(path: &Path) -> String {
     text::sha256(path.as_os_str().as_bytes())[..12].into()
 }
 
+#[cfg(test)]
+mod layout_tests;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use super::file_set::FileSet;
 use super::listing::Listing;
 use super::position::Position;
 use crate::config::Settings;
-use crate::host::{Root, Waker, Watcher};
+use crate::host::{Layout, Root, Waker, Watcher};
 use crate::model::LineSink;
 use crate::source::units::Units;
 use crate::source::{Follower, Health, Start};
@@ -20,7 +20,7 @@ const LIST_ATTEMPTS: usize = 8;
 
 pub struct JournalFollower {
     root: Root,
-    with_users: bool,
+    units: Units,
     files: FileSet,
     watcher: Option<Watcher>,
     /// When the files were last listed, unless they must be listed again.
@@ -38,8 +38,8 @@ impl JournalFollower {
         let units = Units::new(settings);
         Self {
             root: root.clone(),
-            with_users: units.has_configured(),
-            files: FileSet::new(root, units, position),
+            files: FileSet::new(root, units.clone(), position),
+            units,
             watcher: None,
             listed: None,
         }
@@ -48,13 +48,14 @@ impl JournalFollower {
     /// A rotation during the listing could hide a file, so it is repeated until nothing changed.
     fn list(&mut self) {
         self.listed = None;
-        let mut listing = Listing::of(&self.root, self.with_users);
+        let mut listing = Listing::of(&self.root, self.units.has_configured());
         for _ in 0..LIST_ATTEMPTS {
             if let Some(watcher) = &mut self.watcher {
                 watcher.watch(listing.dirs.iter().filter_map(|dir| self.root.resolve(dir).ok()));
             }
             let present = self.files.admit(&listing);
-            let before = std::mem::replace(&mut listing, Listing::of(&self.root, self.with_users));
+            let before =
+                std::mem::replace(&mut listing, Listing::of(&self.root, self.units.has_configured()));
             if before == listing {
                 if let Some(present) = present {
                     self.files.keep_only(&present);
@@ -74,6 +75,19 @@ impl JournalFollower {
 }
 
 impl Follower for JournalFollower {
+    fn adapt(&mut self, layout: &Layout) {
+        if !self.units.adapt(layout) {
+            return;
+        }
+        // Each open file remembers which of its fields did not count, so all are opened again in place.
+        let reopened = FileSet::new(&self.root, self.units.clone(), self.files.position());
+        let old = std::mem::replace(&mut self.files, reopened);
+        (self.files.trouble, self.files.newest) = (old.trouble, old.newest);
+        self.files.merge.lines_read = old.merge.lines_read;
+        self.files.merge.decoder.bytes_skipped = old.merge.decoder.bytes_skipped;
+        self.listed = None;
+    }
+
     fn read(&mut self, sink: &mut dyn LineSink) -> bool {
         if !self.files.merge.has_more() {
             self.refresh();
@@ -113,6 +127,7 @@ impl Follower for JournalFollower {
             files: merge.members.len(),
             polling: self.watcher.as_ref().is_some_and(Watcher::is_polling),
             faults: self.files.faults(),
+            blind_spot: None,
             logged_hostname: self
                 .files
                 .newest

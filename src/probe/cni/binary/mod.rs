@@ -21,20 +21,6 @@ use crate::host::exec::format::{Format, Machine, format};
 use crate::host::exec::{self, Refusal};
 use crate::model::{Fault, Wait};
 
-/// Where packages, distributions and add-ons put plugins.
-const USUAL_DIRS: [&str; 10] = [
-    "/opt/cni/bin",
-    "/usr/lib/cni",
-    "/usr/libexec/cni",
-    "/usr/local/lib/cni",
-    "/usr/local/libexec/cni",
-    "/var/lib/cni/bin",
-    "/home/kubernetes/bin",
-    "/var/lib/rancher/k3s/data/cni",
-    "/var/lib/rancher/k3s/data/current/bin",
-    "/var/snap/microk8s/current/opt/cni/bin",
-];
-
 #[derive(Clone)]
 pub enum State {
     Missing,
@@ -118,9 +104,8 @@ impl Binary {
     fn missing(&self, root: &Root) -> Fault {
         let dirs: Vec<_> = self.dirs.iter().map(|dir| dir.to_string_lossy()).collect();
         let fault = Fault::new(PLUGIN_MISSING).field("bin_dirs", dirs.join(", "));
-        let holds_it =
-            |dir: &&str| root.metadata(Path::new(dir).join(&self.name)).is_ok_and(|it| it.is_file());
-        let Some(other) = USUAL_DIRS.into_iter().find(holds_it) else {
+        let holds_it = |dir: &PathBuf| root.metadata(dir.join(&self.name)).is_ok_and(|it| it.is_file());
+        let Some(other) = crate::host::distributions::cni_bin_dirs().find(holds_it) else {
             return fault.summary("The CNI plugin {plugins} is not in {bin_dirs}");
         };
         fault
@@ -130,7 +115,7 @@ impl Binary {
                  restart:\n$ install -D -t {bin_dir} {found_in}/{plugin}\nOr point the runtime there: bin_dir in \
                  containerd, plugin_dirs in CRI-O, --cni-bin-dir with Docker.",
             )
-            .field("found_in", other)
+            .field("found_in", other.display())
             .field("bin_dir", dirs.last().map_or("/opt/cni/bin", |dir| dir))
     }
 }

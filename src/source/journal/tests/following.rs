@@ -159,3 +159,20 @@ fn a_backlog_of_too_many_files_is_cut_and_reported() {
     assert_eq!(faults.len(), 2);
     assert_eq!(faults[0].fields["error"], "more than 128 files were waiting to be read");
 }
+
+#[test]
+fn a_discovered_unit_is_followed_and_no_line_is_repeated() {
+    let tree = Tree::with("compact-zstd");
+    tree.link(VAR, 100);
+    let mut follower = tree.follow();
+    let mut lines = drain(&mut follower);
+    let mut layout = crate::host::Layout::default();
+    layout.kubelet.unit = Some("agent.service".into());
+    follower.adapt(&layout);
+    assert_eq!(follower.health().lines_read, 50);
+    tree.link(VAR, ENTRIES);
+    lines.extend(drain(&mut follower));
+    let added = lines.iter().position(|line| line == "agent.service: from a configured unit").unwrap();
+    lines.remove(added);
+    assert!(lines == expected());
+}

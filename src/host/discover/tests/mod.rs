@@ -1,3 +1,6 @@
+mod kubelets;
+mod runtimes;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
