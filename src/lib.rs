@@ -15,3 +15,4 @@ pub mod probe;
 pub mod sink;
 pub mod source;
 pub mod store;
+pub mod text;

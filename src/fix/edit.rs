@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
-use similar::algorithms::{Capture, Replace, myers};
-use similar::udiff::UnifiedHunkHeader;
 
-use crate::model::text::clean_block;
+pub use crate::text::diff;
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
-const CONTEXT_LINES: usize = 2;
-const MAX_DIFF_BYTES: usize = 4 << 10;
 
 pub fn remove_bom(bytes: &[u8]) -> Option<Vec<u8>> {
     bytes.strip_prefix(BOM).map(Vec::from)
@@ -40,24 +36,6 @@ pub fn insert_cni_version(bytes: &[u8], version: &str) -> Option<Vec<u8>> {
     let indent = &ascii[line_end + 1..first_key];
     let newline = if ascii[..line_end].ends_with('\r') { "\r\n" } else { "\n" };
     splice(line_end + 1, 0, &format!(r#"{indent}"cniVersion": {value},{newline}"#))
-}
-
-/// A unified diff with no secret in it.
-pub fn diff(name: &str, before: &[u8], after: &[u8]) -> String {
-    let text = |bytes: &[u8]| clean_block(&String::from_utf8_lossy(bytes), usize::MAX);
-    let (before, after) = (text(before), text(after));
-    let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
-    // Naming the one algorithm keeps the crate's others, a third of a megabyte, out of the binary.
-    let mut edits = Replace::new(Capture::new());
-    let Ok(()) = myers::diff(&mut edits, &old, 0..old.len(), &new, 0..new.len());
-    let mut shown = format!("--- {name}\n+++ {name}\n");
-    for hunk in similar::group_diff_ops(edits.into_inner().into_ops(), CONTEXT_LINES) {
-        shown += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
-        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
-            shown += &format!("{}{}\n", change.tag(), change.value());
-        }
-    }
-    clean_block(&shown, MAX_DIFF_BYTES) + "\n"
 }
 
 #[cfg(test)]
@@ -95,12 +73,5 @@ mod tests {
     fn invalid_bytes_stay() {
         let edited = insert_cni_version(b"{\"a\":\"\xff\"}", "0.3.1").unwrap();
         assert!(edited.ends_with(b"\"a\":\"\xff\"}"));
-    }
-
-    #[test]
-    fn a_diff_shows_no_secret() {
-        let before = b"{\n\"token\": \"hunter2\"\n}";
-        let shown = diff("f", before, &insert_cni_version(before, "0.3.1").unwrap());
-        assert!(shown.contains("+\"cniVersion\"") && !shown.contains("hunter2"), "{shown}");
     }
 }

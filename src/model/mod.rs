@@ -8,7 +8,6 @@ mod probe;
 mod problem;
 mod reason;
 mod signal;
-pub mod text;
 
 pub use change::{Change, ChangeKind, FixReport, Repair};
 pub use cluster::{ApiView, ConditionState, ConditionStatus, Presence};
@@ -17,3 +16,5 @@ pub use probe::{Check, Fault, Outcome, ProbeReport, Target, Wait};
 pub use problem::{Evidence, Explained, Fields, Problem, Report, SCHEMA, State};
 pub use reason::{Condition, Hold, Reason, Reasons, Severity};
 pub use signal::{Meaning, Signal};
+
+pub use crate::text;
