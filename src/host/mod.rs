@@ -16,6 +16,7 @@ mod root;
 #[cfg(test)]
 pub mod scratch;
 pub mod systemd;
+mod vocabulary;
 mod wait;
 mod watch;
 pub mod write;
@@ -23,5 +24,6 @@ pub mod write;
 pub use kubelet_config::{CgroupDriver, KubeletConfig, Threshold};
 pub use layout::{CniLayout, Kubelet, Layout, Naming, Runtime, Version};
 pub use root::{Root, is_absent};
+pub use vocabulary::vocabulary;
 pub use wait::wait_until;
 pub use watch::{Wake, Waker, Watcher};
