@@ -19,8 +19,8 @@ mod undo;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Args, Command, SET_VARIABLE};
 use crate::model::text::printable;
@@ -29,14 +29,14 @@ use crate::model::text::printable;
 const FAILED: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let outcome = match Args::try_parse() {
+    let outcome = match parse() {
         Ok(args) => dispatch(args),
         Err(error)
             if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
         {
             error.exit()
         }
-        Err(error) => Err(anyhow::anyhow!(one_line(&error))),
+        Err(error) => Err(anyhow::anyhow!(one_line(error))),
     };
     outcome.unwrap_or_else(|error| {
         output::warn(&printable(&format!("{error:#}")));
@@ -44,33 +44,39 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// clap's message and its tip, without the usage.
-fn one_line(error: &clap::Error) -> String {
+/// clap's own message, on one line like every other error.
+fn one_line(mut error: clap::Error) -> String {
+    error.remove(ContextKind::Usage);
     let text = error.to_string();
-    let lines = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-    let words: Vec<_> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
-    format!("{}; see --help", words.join(" ").trim_start_matches("error: ").replace(" tip: ", "; "))
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let flatten = |paragraph: &str| paragraph.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    paragraphs.map(flatten).collect::<Vec<_>>().join("; ")
 }
 
-/// Those of the environment, then every `--set`. If some come before the command and some after it, clap keeps only the latter.
-fn all_overrides() -> Vec<String> {
-    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let mut words = words.take_while(|word| word != "--");
-    let inherited = std::env::var(SET_VARIABLE).unwrap_or_default();
-    let mut overrides: Vec<_> =
-        inherited.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
-    while let Some(word) = words.next() {
-        overrides.extend(if word == "--set" {
-            words.next()
-        } else {
-            word.strip_prefix("--set=").map(String::from)
-        });
+/// Of a global option that is given both before and after the command, clap keeps only the later
+/// values. So each command gets a `--set` of its own, and all of them are gathered.
+fn parse() -> Result<Args, clap::Error> {
+    fn add_to_subcommands(command: clap::Command, set: &clap::Arg) -> clap::Command {
+        command.mut_subcommands(|subcommand| add_to_subcommands(subcommand.arg(set), set))
     }
-    overrides
+    let command = Args::command().mut_arg("set", |set| set.global(false));
+    let set = command.get_arguments().find(|argument| argument.get_id() == "set").cloned();
+    let matches = set.iter().fold(command, add_to_subcommands).try_get_matches()?;
+    let mut args = Args::from_arg_matches(&matches)?;
+    args.common.set = overrides(&matches);
+    Ok(args)
 }
 
-fn dispatch(Args { mut common, command }: Args) -> Result<ExitCode> {
-    common.set = all_overrides();
+/// The environment's settings come first, so that the command line wins.
+fn overrides(matches: &ArgMatches) -> Vec<String> {
+    let inherited = std::env::var(SET_VARIABLE).unwrap_or_default();
+    let inherited = inherited.lines().map(str::trim).filter(|line| !line.is_empty());
+    let levels = std::iter::successors(Some(matches), |level| Some(level.subcommand()?.1));
+    let given = levels.filter_map(|level| level.try_get_many::<String>("set").ok()?).flatten();
+    inherited.chain(given.map(String::as_str)).map(String::from).collect()
+}
+
+fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
     if !matches!(command, Command::Run(_)) {
         output::log_to_stderr();
     }

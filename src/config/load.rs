@@ -29,10 +29,16 @@ impl Sources {
         documents.extend(Document::read_dir(&file.with_file_name("config.d"))?);
 
         let mut merged = Table::new();
+        let mut silencer = String::new();
         for document in documents {
             // Each is checked alone, while an error can still be given its line.
             document.parse::<Settings>()?;
-            merge(&mut merged, document.parse()?);
+            let fragment: Table = document.parse()?;
+            if let Some(kept) = fragment.get("silence") {
+                warn_of_lost_silences(merged.get("silence"), &silencer, kept, &document.name);
+                silencer = document.name;
+            }
+            merge(&mut merged, fragment);
         }
         for assignment in &self.overrides {
             let fragment = parse_override(assignment).map_err(|cause| anyhow!("--set {assignment}: {cause}"));
@@ -41,6 +47,20 @@ impl Sources {
         let mut settings: Settings = merged.try_into()?;
         settings.rules.dir.get_or_insert_with(|| file.with_file_name("rules.d"));
         Ok(settings)
+    }
+}
+
+/// A later list replaces an earlier one. Whoever adds a file to silence one more reason rarely means that.
+fn warn_of_lost_silences(earlier: Option<&Value>, earlier_file: &str, later: &Value, later_file: &str) {
+    let is_kept = |entry: &&Value| later.as_array().is_some_and(|later| later.contains(entry));
+    let earlier = earlier.and_then(Value::as_array).into_iter().flatten();
+    let lost: Vec<_> = earlier.filter(|entry| !is_kept(entry)).filter_map(Value::as_str).collect();
+    if !lost.is_empty() {
+        log::warn!(
+            "`silence` in {later_file} replaces the list in {earlier_file}, so this is not silenced: {}. \
+             Put every entry in one list",
+            lost.join(", ")
+        );
     }
 }
 
@@ -128,5 +148,7 @@ mod tests {
         for bytes in [text.as_bytes(), &utf16, b"# caf\xe9\nfix.hostname = 'on'"] {
             assert_eq!(load(bytes, "", &[]).unwrap().fix.hostname, FixMode::On);
         }
+        let unmarked = load(&utf16[2..], "", &[]).unwrap_err();
+        assert!(unmarked.ends_with("(this line has NUL bytes; save the file as UTF-8)"), "{unmarked}");
     }
 }

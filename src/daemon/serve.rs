@@ -40,10 +40,10 @@ pub struct Options {
 }
 
 pub fn run(Options { root, sources, destination, standby }: Options) -> Result<()> {
+    let local = LocalSink::start(destination).context("cannot start a thread")?;
     let setup = Setup::load(&sources)?;
     let dir = StateDir::new(&setup.settings.state_dir);
     let mut held = if standby { None } else { DaemonLock::claim(&dir)? };
-    let local = LocalSink::start(destination).context("cannot start a thread")?;
 
     let (events, inbox) = mpsc::sync_channel(QUEUE_LENGTH);
     let board = Board {

@@ -37,6 +37,11 @@ impl Root {
     pub fn at(dir: &Path, live: bool) -> io::Result<Self> {
         // Not canonical: /proc/PID/root is a way in that its link text does not describe.
         let dir = std::path::absolute(dir)?;
+        if dir.is_file() {
+            let advice =
+                "Not a directory; if it is an archive, unpack it first, or give it to `nodehound scan`";
+            return Err(io::Error::new(ErrorKind::NotADirectory, advice));
+        }
         fs::read_dir(&dir)?;
         Ok(Self { dir, live })
     }

@@ -2,7 +2,6 @@
 
 mod change;
 mod cluster;
-pub mod encoding;
 mod line;
 mod probe;
 mod problem;

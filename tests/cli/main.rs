@@ -10,6 +10,7 @@ mod harness;
 
 mod daemon;
 mod diagnosis;
+mod drop_ins;
 mod errors;
 mod followed_files;
 mod fuzzed;
