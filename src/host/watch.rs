@@ -147,6 +147,7 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::host::wait_until;
 
     #[test]
     fn a_directory_is_followed_through_absence_and_replacement() {
@@ -157,16 +158,14 @@ mod tests {
         for round in ["first", "second"] {
             _ = fs::remove_dir_all(&dir);
             fs::create_dir(&dir).unwrap();
-            while !watcher.wait(Duration::from_secs(30)).paths.contains(&dir) {}
+            assert!(sees(&mut watcher, &dir), "the {round} directory was missed");
             watcher.watch([dir.clone()]);
             fs::write(dir.join(round), "x").unwrap();
-            loop {
-                let wake = watcher.wait(Duration::from_secs(30));
-                assert!(!wake.is_empty(), "the {round} write was missed");
-                if wake.paths.contains(&dir.join(round)) {
-                    break;
-                }
-            }
+            assert!(sees(&mut watcher, &dir.join(round)), "the {round} write was missed");
         }
+    }
+
+    fn sees(watcher: &mut Watcher, path: &Path) -> bool {
+        wait_until(Duration::from_secs(30), || watcher.wait(Duration::from_secs(1)).paths.contains(path))
     }
 }

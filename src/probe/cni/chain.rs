@@ -151,6 +151,11 @@ impl Chain<'_> {
         binary
     }
 
+    /// Whether the plugin's binary holds `text`, if that can be told.
+    pub fn mentions(&mut self, binary: &Binary, text: &'static str) -> Option<bool> {
+        self.answers.mentions(self.node.root, binary.path()?, text)
+    }
+
     fn report(&mut self, file: &ConfigFile, result: Result<(), Flaw>) {
         if let Err(flaw) = result {
             self.found.fault(file.fault(&flaw));

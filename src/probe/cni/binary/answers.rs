@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::call::{Answer, Call, TIMEOUT};
+use super::build_note;
+use super::call::{Answer, Call, Setting, TIMEOUT};
+use crate::host::Root;
 use crate::probe::cni::node::unchanged_for;
 
 /// Running a file while it is being copied in would make the copy fail.
@@ -25,10 +27,14 @@ struct Entry {
     due: Instant,
     answer: Option<Answer>,
     wanted: bool,
+    /// The results of searches in the file, which read all of it.
+    mentions: BTreeMap<&'static str, Option<bool>>,
 }
 
 pub struct Answers {
     watching: bool,
+    /// How long a file must have been unchanged before it is run.
+    pub still_for: Duration,
     entries: BTreeMap<PathBuf, Entry>,
     /// One at a time, since plugins count against our memory limit.
     running: Option<(PathBuf, Call)>,
@@ -37,7 +43,8 @@ pub struct Answers {
 
 impl Answers {
     pub fn new(watching: bool) -> Self {
-        Self { watching, entries: BTreeMap::new(), running: None, deadline: Instant::now() }
+        let still_for = if watching { STILL } else { Duration::ZERO };
+        Self { watching, still_for, entries: BTreeMap::new(), running: None, deadline: Instant::now() }
     }
 
     pub fn begin_look(&mut self) {
@@ -50,14 +57,15 @@ impl Answers {
         self.collect(Instant::now());
     }
 
-    /// `command` is run only if the plugin is due. `displaced` is as for [`Call::start`].
-    pub fn ask(&mut self, path: &Path, file: &Metadata, displaced: bool, command: Command) -> Answer {
+    /// `command` is run only if the plugin is due.
+    pub fn ask(&mut self, path: &Path, file: &Metadata, setting: Setting, command: Command) -> Answer {
         let now = Instant::now();
         let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         if self.entries.get(path).is_none_or(|entry| entry.stamp != stamp) {
-            let unrest =
-                if self.watching { STILL.saturating_sub(unchanged_for(file)) } else { Duration::ZERO };
-            self.entries.insert(path.into(), Entry { stamp, due: now + unrest, answer: None, wanted: true });
+            let unrest = self.still_for.saturating_sub(unchanged_for(file));
+            let entry =
+                Entry { stamp, due: now + unrest, answer: None, wanted: true, mentions: BTreeMap::new() };
+            self.entries.insert(path.into(), entry);
             self.running.take_if(|(running, _)| running == path);
         }
         let is_due = self.entries.get_mut(path).is_some_and(|entry| {
@@ -65,7 +73,7 @@ impl Answers {
             entry.due <= now && !matches!(entry.answer, Some(Answer::Supports(_)))
         });
         if is_due && self.running.is_none() && now < self.deadline {
-            match Call::start(command, displaced) {
+            match Call::start(command, setting) {
                 Ok(call) => self.running = Some((path.into(), call)),
                 Err(answer) => self.record(path, answer),
             }
@@ -73,6 +81,15 @@ impl Answers {
         }
         let answer = self.entries.get(path).and_then(|entry| entry.answer.clone());
         answer.unwrap_or_else(|| Answer::Unknown("it has not been asked yet".into()))
+    }
+
+    /// As [`build_note::mentions`], and remembered until the file changes.
+    pub fn mentions(&mut self, root: &Root, path: &Path, text: &'static str) -> Option<bool> {
+        let search = || build_note::mentions(&root.open(path).ok()?, text);
+        match self.entries.get_mut(path) {
+            Some(entry) => *entry.mentions.entry(text).or_insert_with(search),
+            None => search(),
+        }
     }
 
     fn collect(&mut self, until: Instant) {

@@ -28,8 +28,19 @@ const OUR_LIMITS: [&str; 7] = [
     "permission denied",
     "read-only file system",
 ];
-/// What it says when it misses the node's file system, or the node's loader is too old for us.
-const OUR_ROOT: [&str; 3] = ["not found", "no such file", "--argv0"];
+/// What it says when it misses the node's file system, or the node's loader is too old for us. On a FIPS
+/// kernel, Red Hat's Go programs refuse to start without OpenSSL's config and provider.
+const OUR_ROOT: [&str; 5] = ["not found", "no such file", "--argv0", "fips", "openssl"];
+
+/// How far the place where nodehound runs a plugin is from where the runtime does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    Node,
+    /// A whole system, but not the node's.
+    OtherRoot,
+    /// An empty image, or a dynamic program away from its own root. What it may miss cannot be listed.
+    Bare,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -47,17 +58,16 @@ impl Answer {
 /// Dropping it kills the plugin and all that it has started.
 pub struct Call {
     job: Job,
-    displaced: bool,
+    setting: Setting,
 }
 
 impl Call {
-    /// `displaced` says that the plugin will see another file system than it does under the runtime.
-    pub fn start(mut command: Command, displaced: bool) -> Result<Self, Answer> {
+    pub fn start(mut command: Command, setting: Setting) -> Result<Self, Answer> {
         command
             .env("CNI_COMMAND", "VERSION")
             .envs(["CNI_NETNS", "CNI_IFNAME", "CNI_PATH"].map(|name| (name, "dummy")));
         match Job::start(command, br#"{"cniVersion":"1.0.0"}"#, LIMITS) {
-            Ok(job) => Ok(Self { job, displaced }),
+            Ok(job) => Ok(Self { job, setting }),
             Err(error) if error.kind() == ErrorKind::ExecutableFileBusy => {
                 Err(Answer::broken("it is still open for writing"))
             }
@@ -99,10 +109,17 @@ impl Call {
         let output = clean_line(said.trim().lines().next().unwrap_or_default(), 300);
         let is_stopped = matches!(exit, Exit::Signal(Signal::SIGSYS | Signal::SIGKILL));
         let is_lost = matches!(exit, Exit::Status(126 | 127)) || says(&OUR_ROOT);
-        let our_doing = (self.displaced && is_lost)
-            || ((self.displaced || is_confined()) && (is_stopped || says(&OUR_LIMITS)));
+        let is_limited = is_stopped || says(&OUR_LIMITS);
+        let our_doing = match self.setting {
+            Setting::Node => is_limited && is_confined(),
+            Setting::OtherRoot => is_limited || is_lost,
+            Setting::Bare => {
+                is_limited || is_lost || matches!(exit, Exit::Status(1..) | Exit::Signal(Signal::SIGABRT))
+            }
+        };
         if our_doing {
-            return Answer::Unknown(format!("{error}, perhaps only in nodehound's sandbox"));
+            let words = if output.is_empty() { output } else { format!(" ({output})") };
+            return Answer::Unknown(format!("{error}{words}, perhaps only in nodehound's sandbox"));
         }
         Answer::Broken { error, output }
     }

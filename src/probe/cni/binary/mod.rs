@@ -14,6 +14,7 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 pub use self::answers::Answers;
 use self::build_note::reference_name;
 pub use self::call::Answer;
+use self::call::Setting;
 use super::findings::{EXEC_FAILED, PLUGIN_MISSING, unreadable};
 use super::node::Node;
 use crate::host::Root;
@@ -66,11 +67,14 @@ impl Binary {
         if let State::Found(path, _) = &self.state { Some(path) } else { None }
     }
 
-    /// What the file is, whatever it is installed as: by its build note, or else by its link's target.
-    pub fn true_name(&self, root: &Root) -> Option<String> {
-        let target = root.canonical(self.path()?).ok()?;
-        let built_as = root.open(&target).ok().and_then(|file| reference_name(&file));
-        built_as.or_else(|| Some(target.file_name()?.to_str()?.into()))
+    /// Which reference plugin the file was built as, whatever it is installed as.
+    pub fn built_as(&self, root: &Root) -> Option<String> {
+        reference_name(&root.open(self.path()?).ok()?)
+    }
+
+    /// The name of the file at the end of its links.
+    pub fn target_name(&self, root: &Root) -> Option<String> {
+        Some(root.canonical(self.path()?).ok()?.file_name()?.to_str()?.into())
     }
 
     pub fn versions(&self) -> Option<&[String]> {
@@ -80,6 +84,11 @@ impl Binary {
     /// Whether it is known to have this spec version, which also dates it.
     pub fn has(&self, version: &str) -> bool {
         self.versions().is_some_and(|versions| versions.iter().any(|known| known == version))
+    }
+
+    /// Whether it is known to be older than this spec version.
+    pub fn predates(&self, version: &str) -> bool {
+        self.versions().is_some() && !self.has(version)
     }
 
     pub fn fault(&self, root: &Root) -> Option<Fault> {
@@ -125,7 +134,14 @@ fn examine(node: &Node<'_>, answers: &mut Answers, path: &Path, file: &Metadata)
     if file.mode() & 0o111 == 0 {
         return Ok(Answer::broken("it is not executable"));
     }
-    let interpreter = match format(&root.open(path)?)? {
+    let format = format(&root.open(path)?)?;
+    let setting = match format {
+        _ if root.is_own() => Setting::Node,
+        Format::Elf { loader: Some(_), .. } => Setting::Bare,
+        _ if !Path::new("/bin/sh").exists() => Setting::Bare,
+        _ => Setting::OtherRoot,
+    };
+    let interpreter = match format {
         Format::Unusable(error) => return Ok(Answer::broken(error)),
         Format::Script { interpreter } => Some(interpreter),
         Format::Elf { machine, loader, .. } => match node_machine(root) {
@@ -152,7 +168,7 @@ fn examine(node: &Node<'_>, answers: &mut Answers, path: &Path, file: &Metadata)
         });
     }
     match exec::command(root, path) {
-        Ok(command) => Ok(answers.ask(path, file, !root.is_own(), command)),
+        Ok(command) => Ok(answers.ask(path, file, setting, command)),
         Err(Refusal::Unreadable(error)) => Err(error),
         Err(refusal) => Ok(Answer::Unknown(refusal.to_string())),
     }

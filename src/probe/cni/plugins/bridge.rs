@@ -6,7 +6,7 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::ipam::{self, Address, Assigned, Route};
 use super::link::{check_mac, check_mtu, check_vlan, masquerade};
-use super::{is_recent, need_kernel, need_program};
+use super::{if_read, is_recent, need_kernel, need_program};
 use crate::model::{Fault, Outcome, Severity, Wait};
 use crate::probe::cni::binary::Binary;
 use crate::probe::cni::chain::Chain;
@@ -34,7 +34,6 @@ const FIELDS: Struct = &[
 const TRUNK: Shape = Shape::Object(&[("id", Shape::Int), ("minID", Shape::Int), ("maxID", Shape::Int)]);
 const RECENT_FIELDS: Struct = &[
     ("ipMasqBackend", Shape::Text),
-    ("vlanTrunk", Shape::List(&TRUNK)),
     ("preserveDefaultVlan", Shape::Bool),
     ("disableContainerInterface", Shape::Bool),
 ];
@@ -43,6 +42,7 @@ pub fn add(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary) -> Result<()
     let conf = &plugin.conf;
     let is_on = |key| conf.get(key).is_true();
     check_options(conf, binary)?;
+    check_ports(chain, conf, binary)?;
     let name = conf.get("bridge").text_or("cni0");
     let has_vlan = conf.get("vlan").int() != 0;
     if has_vlan {
@@ -112,15 +112,37 @@ fn check_options(conf: &Json, binary: &Binary) -> Result<(), Flaw> {
     }
     if is_recent(binary) {
         decode(conf, RECENT_FIELDS)?;
-        let (trunk, disabled) = (conf.get("vlanTrunk"), conf.get("disableContainerInterface"));
-        trunk.require(
-            trunk.items().is_empty() || conf.get("vlan").int() == 0,
-            "vlan and vlanTrunk cannot both be set",
-        )?;
+        let disabled = conf.get("disableContainerInterface");
         disabled
             .require(!disabled.is_true(), "disableContainerInterface leaves the pod without an address")?;
     }
     Ok(())
+}
+
+/// These options came and changed in releases that list the same spec versions.
+fn check_ports(chain: &mut Chain<'_>, conf: &Json, binary: &Binary) -> Result<(), Flaw> {
+    let isolation = decode(conf, &[("portIsolation", Shape::Bool)]);
+    if_read(chain, binary, "json:\"portIsolation", is_recent(binary), isolation)?;
+    let trunk = conf.get("vlanTrunk");
+    let entries = decode(conf, &[("vlanTrunk", Shape::List(&TRUNK))])
+        .and_then(|()| trunk.items().iter().try_for_each(check_trunk_entry));
+    if_read(chain, binary, "json:\"vlanTrunk", is_recent(binary), entries)?;
+    // From release 1.8, `vlan` is the trunk's native VLAN, and the refusal is gone from the binary.
+    let has_both = !trunk.items().is_empty() && conf.get("vlan").int() != 0;
+    let is_refused = has_both && chain.mentions(binary, "cannot set vlan and vlanTrunk") == Some(true);
+    trunk.require(!is_refused, "vlan and vlanTrunk cannot both be set before plugins 1.8")
+}
+
+fn check_trunk_entry(entry: &Json) -> Result<(), Flaw> {
+    let [id, lowest, highest] = ["id", "minID", "maxID"].map(|key| entry.get(key));
+    for id in [id, lowest, highest] {
+        id.require(
+            id.is_null() || (1..=4094).contains(&id.int()),
+            "a trunk's VLAN ID must be from 1 to 4094",
+        )?;
+    }
+    entry.require(lowest.is_null() == highest.is_null(), "minID and maxID must be set together")?;
+    lowest.require(lowest.int() <= highest.int(), "minID must not exceed maxID")
 }
 
 /// The plugin overlooks a default route that has no `gw`, and adds its own as well.

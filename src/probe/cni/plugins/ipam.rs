@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use super::{Role, agent, host_local, role, true_kind};
+use super::{Role, agent, host_local, is_recent, role, true_kind};
 use crate::probe::cni::binary::Binary;
 use crate::probe::cni::chain::{Caller, Chain};
 use crate::probe::cni::config::Plugin;
@@ -14,6 +14,14 @@ use crate::probe::cni::config::shape::{DNS, Shape, Struct, cidr, decode, ip};
 use crate::probe::cni::versions::is_early;
 
 pub const ROUTES: Shape = Shape::List(&Shape::Object(&[("dst", Shape::Cidr), ("gw", Shape::Ip)]));
+/// Plugins read these from release 1.6.
+const ROUTE_OPTIONS: Struct = &[
+    ("mtu", Shape::Int),
+    ("advmss", Shape::Int),
+    ("priority", Shape::Int),
+    ("table", Shape::Int),
+    ("scope", Shape::Int),
+];
 const ADDRESS: Shape = Shape::Object(&[("address", Shape::Text), ("gateway", Shape::Ip)]);
 const STATIC: Struct = &[("routes", ROUTES), ("addresses", Shape::List(&ADDRESS)), ("dns", DNS)];
 
@@ -63,10 +71,15 @@ pub fn assign(chain: &mut Chain<'_>, plugin: &Plugin) -> Result<Option<Assigned>
     let kind = true_kind(chain, &binary);
     ipam.get("type")
         .require(matches!(role(&kind), Role::Ipam | Role::AddOn), format!("{kind} is no IPAM plugin"))?;
-    assign_with(chain, plugin, &kind)
+    assign_with(chain, plugin, &binary, &kind)
 }
 
-pub fn assign_with(chain: &mut Chain<'_>, plugin: &Plugin, kind: &str) -> Result<Option<Assigned>, Flaw> {
+pub fn assign_with(
+    chain: &mut Chain<'_>,
+    plugin: &Plugin,
+    binary: &Binary,
+    kind: &str,
+) -> Result<Option<Assigned>, Flaw> {
     let ipam = plugin.conf.merged("ipam");
     chain.pod.has_address = true;
     let sets = match kind {
@@ -85,6 +98,9 @@ pub fn assign_with(chain: &mut Chain<'_>, plugin: &Plugin, kind: &str) -> Result
         }
     }
     chain.pod.has_ipv6 |= sets.iter().flatten().any(|address| !address.is_ipv4());
+    if is_recent(binary) {
+        ipam.get("routes").items().iter().try_for_each(|route| decode(route, ROUTE_OPTIONS))?;
+    }
     let routes = ipam.get("routes").items().iter().map(Route::parse).collect::<Result<_, _>>()?;
     Ok(Some(Assigned { sets, routes }).filter(|assigned| !assigned.sets.is_empty()))
 }
@@ -137,8 +153,7 @@ impl Route {
     fn parse(route: &Json) -> Result<Self, Flaw> {
         let destination =
             cidr(route.get("dst").text()).ok_or_else(|| route.flaw("a route has no \"dst\""))?;
-        let plain =
-            ["priority", "table", "scope", "mtu", "advmss"].iter().all(|key| route.get(key).is_null());
+        let plain = ROUTE_OPTIONS.iter().all(|(key, _)| route.get(key).is_null());
         Ok(Self { at: route.at, destination, gateway: ip(route.get("gw")), implied: false, plain })
     }
 }

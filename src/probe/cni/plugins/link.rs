@@ -52,7 +52,9 @@ pub fn add(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary, kind: &str) 
                 route.destination == address.subnet.trunc()
                     && route.gateway.is_none_or(|gateway| Some(gateway) == address.gateway)
             };
-            if let Some(route) = assigned.routes.iter().find(is_own).filter(|_| address.is_ipv4()) {
+            // Releases before 1.0 skip a route that is already there.
+            let fails = address.is_ipv4() && !binary.predates("1.0.0");
+            if let Some(route) = assigned.routes.iter().find(is_own).filter(|_| fails) {
                 return Err(Flaw {
                     at: route.at,
                     error: "ptp adds the route to the pod's own subnet itself".into(),
@@ -111,7 +113,7 @@ pub fn masquerade(chain: &mut Chain<'_>, conf: &Json, binary: &Binary) -> Result
         one_of(conf, "ipMasqBackend", &["iptables", "nftables"])?;
     }
     // A plugin that was not asked may be a recent one.
-    let is_old = binary.versions().is_some() && !is_recent(binary);
+    let is_old = binary.predates("1.1.0");
     need_program(chain, binary, if is_old { &["iptables"] } else { &["iptables", "nft"] });
     Ok(())
 }

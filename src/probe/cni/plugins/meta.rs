@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use super::link::{check_mac, check_mtu, one_of};
-use super::{is_recent, need_kernel, need_program};
+use super::{if_read, is_recent, need_kernel, need_program};
 use crate::model::Wait;
 use crate::probe::cni::binary::Binary;
 use crate::probe::cni::chain::Chain;
@@ -35,19 +35,17 @@ const TUNING: Struct = &[
     ("mtu", Shape::Int),
     ("allmulti", Shape::Bool),
 ];
-const FIREWALL: Struct = &[
-    ("backend", Shape::Text),
-    ("iptablesAdminChainName", Shape::Text),
-    ("firewalldZone", Shape::Text),
-    ("ingressPolicy", Shape::Text),
-];
+const FIREWALL: Struct =
+    &[("backend", Shape::Text), ("iptablesAdminChainName", Shape::Text), ("firewalldZone", Shape::Text)];
 
 pub fn add(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary, kind: &str) -> Result<(), Flaw> {
     let conf = &plugin.conf;
     match kind {
         "portmap" => portmap(conf, binary),
         "bandwidth" => bandwidth(chain, conf, binary),
-        "tuning" => [conf, conf.get("args").get("cni")].into_iter().try_for_each(|conf| tuning(chain, conf)),
+        "tuning" => {
+            [conf, conf.get("args").get("cni")].into_iter().try_for_each(|conf| tuning(chain, conf, binary))
+        }
         "firewall" => firewall(chain, plugin, binary),
         "vrf" => {
             decode(conf, &[("vrfname", Shape::Text), ("table", Shape::Unsigned)])?;
@@ -73,6 +71,29 @@ fn portmap(conf: &Json, binary: &Binary) -> Result<(), Flaw> {
     if is_recent(binary) {
         decode(conf, &[("backend", Shape::Text), ("masqAll", Shape::Bool)])?;
         one_of(conf, "backend", &["iptables", "nftables"])?;
+        portmap_backend(conf)?;
+    }
+    Ok(())
+}
+
+/// The plugin refuses options of the backend that it was not asked for. With none named, it takes
+/// whichever the node has.
+fn portmap_backend(conf: &Json) -> Result<(), Flaw> {
+    let Some(backend) = conf.get("backend").as_text() else { return Ok(()) };
+    let mark_chain = conf.get("externalSetMarkChain");
+    mark_chain.require(
+        mark_chain.is_null() || backend == "iptables",
+        "externalSetMarkChain needs the iptables backend",
+    )?;
+    for key in ["conditionsV4", "conditionsV6"] {
+        let Some(first) = conf.get(key).items().first().filter(|first| !first.text().is_empty()) else {
+            continue;
+        };
+        let syntax = if first.text().starts_with(['-', '!']) { "iptables" } else { "nftables" };
+        first.require(
+            syntax == backend,
+            format!("{key} is written for {syntax}, but the backend is {backend}"),
+        )?;
     }
     Ok(())
 }
@@ -106,21 +127,26 @@ fn bandwidth(chain: &mut Chain<'_>, conf: &Json, binary: &Binary) -> Result<(), 
     Ok(())
 }
 
-fn tuning(chain: &Chain<'_>, conf: &Json) -> Result<(), Flaw> {
+fn tuning(chain: &mut Chain<'_>, conf: &Json, binary: &Binary) -> Result<(), Flaw> {
     decode(conf, TUNING)?;
+    if_read(chain, binary, "json:\"txQLen", is_recent(binary), decode(conf, &[("txQLen", Shape::Int)]))?;
     check_mac(conf.get("mac"))?;
     conf.get("mtu").require(conf.get("mtu").int() >= 0, "\"mtu\" must not be negative")?;
     check_mtu(conf.get("mtu"), false)?;
-    conf.get("sysctl").members().iter().try_for_each(|(key, value)| sysctl(chain, key, value))
+    conf.get("sysctl").members().iter().try_for_each(|(key, value)| sysctl(chain, binary, key, value))
 }
 
 /// A pod has no sysctl that the node lacks, apart from those of its own interface.
-fn sysctl(chain: &Chain<'_>, key: &str, value: &Json) -> Result<(), Flaw> {
+fn sysctl(chain: &Chain<'_>, binary: &Binary, key: &str, value: &Json) -> Result<(), Flaw> {
     let mut parts: Vec<_> = key.split(['.', '/']).filter(|part| !part.is_empty()).collect();
     value.require(parts.len() > 1 && parts[0] == "net", format!("the sysctl {key} is not under net"))?;
     if let [_, _, "conf" | "neigh", link, _] = &mut parts[..]
         && !matches!(*link, "all" | "default" | "lo")
     {
+        value.require(
+            *link != "IFNAME" || !binary.predates("1.0.0"),
+            "tuning fills in IFNAME only from plugins 1.1",
+        )?;
         let may_have_more = !chain.understood || chain.node.layout.cni.max_conf_num != 1;
         value.require(
             may_have_more || matches!(*link, "eth0" | "IFNAME"),
@@ -146,8 +172,10 @@ fn firewall(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary) -> Result<(
     let conf = &plugin.conf;
     decode(conf, FIREWALL)?;
     let policies = ["open", "same-bridge", "isolated"];
-    let is_old = binary.versions().is_some() && !is_recent(binary);
-    one_of(conf, "ingressPolicy", &policies[..if is_old { 2 } else { 3 }])?;
+    let policies = &policies[..if binary.predates("1.1.0") { 2 } else { 3 }];
+    let policy = decode(conf, &[("ingressPolicy", Shape::Text)])
+        .and_then(|()| one_of(conf, "ingressPolicy", policies));
+    if_read(chain, binary, "json:\"ingressPolicy", !binary.predates("1.0.0"), policy)?;
     let backend = conf.get("backend");
     let no_firewalld = chain.node.lacks("/run/firewalld") && chain.node.lacks("/run/firewalld.pid");
     if backend.text() == "firewalld" && no_firewalld {

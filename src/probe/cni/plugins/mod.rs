@@ -18,6 +18,25 @@ use super::config::json::Flaw;
 use super::findings::{IPTABLES_FAILED, MODULE_MISSING};
 use crate::model::{Fault, Severity, Wait};
 
+/// The source file of each reference plugin's `main`, whose name every Go binary holds.
+const MAIN_FILES: [(&str, &str); 15] = [
+    ("bridge", "plugins/main/bridge/bridge.go"),
+    ("host-device", "plugins/main/host-device/host-device.go"),
+    ("ipvlan", "plugins/main/ipvlan/ipvlan.go"),
+    ("loopback", "plugins/main/loopback/loopback.go"),
+    ("macvlan", "plugins/main/macvlan/macvlan.go"),
+    ("ptp", "plugins/main/ptp/ptp.go"),
+    ("vlan", "plugins/main/vlan/vlan.go"),
+    ("dhcp", "plugins/ipam/dhcp/main.go"),
+    ("host-local", "plugins/ipam/host-local/main.go"),
+    ("static", "plugins/ipam/static/main.go"),
+    ("bandwidth", "plugins/meta/bandwidth/main.go"),
+    ("firewall", "plugins/meta/firewall/firewall.go"),
+    ("portmap", "plugins/meta/portmap/main.go"),
+    ("sbr", "plugins/meta/sbr/main.go"),
+    ("tuning", "plugins/meta/tuning/tuning.go"),
+];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Loopback,
@@ -66,7 +85,7 @@ fn add_as(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary, kind: &str) -
             }
         }
         Role::Ipam => {
-            ipam::assign_with(chain, plugin, kind)?;
+            ipam::assign_with(chain, plugin, binary, kind)?;
             Ok(())
         }
         Role::Meta => {
@@ -81,8 +100,33 @@ fn add_as(chain: &mut Chain<'_>, plugin: &Plugin, binary: &Binary, kind: &str) -
 }
 
 /// A link to a reference plugin, or a copy of one, is that plugin whatever it is called.
-fn true_kind(chain: &Chain<'_>, binary: &Binary) -> String {
-    binary.true_name(chain.node.root).filter(|name| role(name) != Role::AddOn).unwrap_or(binary.name.clone())
+fn true_kind(chain: &mut Chain<'_>, binary: &Binary) -> String {
+    let root = chain.node.root;
+    let name =
+        binary.built_as(root).or_else(|| by_main_file(chain, binary)).or_else(|| binary.target_name(root));
+    name.filter(|name| role(name) != Role::AddOn).unwrap_or(binary.name.clone())
+}
+
+/// Go before 1.18 left no build note. A binary that holds several plugins is the one that it is called as.
+fn by_main_file(chain: &mut Chain<'_>, binary: &Binary) -> Option<String> {
+    let (_, own) = MAIN_FILES.iter().find(|(name, _)| *name == binary.name)?;
+    if chain.mentions(binary, own)? {
+        return None;
+    }
+    let mut held = MAIN_FILES.iter().filter(|(_, file)| chain.mentions(binary, file) == Some(true));
+    held.next().filter(|_| held.next().is_none()).map(|(name, _)| (*name).into())
+}
+
+/// Drops a flaw in an option that this release of the plugin does not read. `tag` is the start of the
+/// option's JSON tag. Where the binary cannot be searched, the plugin reads it if it is `likely` to.
+fn if_read(
+    chain: &mut Chain<'_>,
+    binary: &Binary,
+    tag: &'static str,
+    likely: bool,
+    verdict: Result<(), Flaw>,
+) -> Result<(), Flaw> {
+    verdict.or_else(|flaw| if chain.mentions(binary, tag).unwrap_or(likely) { Err(flaw) } else { Ok(()) })
 }
 
 /// Whether a reference plugin is from 1.6 or later, which brought spec 1.1.0 and nftables.

@@ -5,7 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use super::*;
+use crate::host::wait_until;
 use crate::model::Wait;
+
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 fn chmod(tree: &Tree, path: &str, mode: u32) {
     fs::set_permissions(tree.path(path), Permissions::from_mode(mode)).unwrap();
@@ -74,6 +77,27 @@ fn a_failure_of_our_own_making_is_unknown() {
 }
 
 #[test]
+fn a_fips_build_that_misses_the_nodes_openssl_is_unknown() {
+    let tree = Tree::new();
+    tree.script("bridge", "echo 'panic: opensslcrypto: FIPS mode requested but not available' >&2; exit 2");
+    assert!(tree.verdict().is_empty() && lists(&tree.report().unknown, "CniPluginExecFailed"));
+}
+
+#[test]
+fn a_dynamic_plugin_that_fails_away_from_its_root_is_unknown_whatever_it_says() {
+    let tree = Tree::new();
+    assert!(
+        Command::new("cp")
+            .arg("/bin/false")
+            .arg(tree.path("/opt/cni/bin/bridge"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(tree.verdict().is_empty() && lists(&tree.report().unknown, "CniPluginExecFailed"));
+}
+
+#[test]
 fn a_flood_is_cut_off() {
     let tree = Tree::new();
     tree.script("bridge", "yes");
@@ -87,10 +111,7 @@ fn a_plugin_that_hangs_is_killed_with_its_children() {
     assert!(tree.fault().fields["error"].contains("does not finish"));
     let stat = format!("/proc/{}/stat", fs::read_to_string(tree.path("/child")).unwrap().trim());
     let is_dead = || fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z "));
-    assert!((0..3000).any(|_| is_dead() || {
-        std::thread::sleep(Duration::from_millis(10));
-        false
-    }));
+    assert!(wait_until(TIMEOUT, is_dead));
 }
 
 #[test]
@@ -115,20 +136,24 @@ fn the_daemon_waits_for_a_new_plugin_and_never_for_a_hanging_one() {
     assert!(lists(&run(&mut probe).unknown, "CniPluginExecFailed") && !started.exists());
     assert!(probe.directories().contains(&"/opt/cni/bin".into()));
 
-    while !started.exists() {
-        std::thread::sleep(probe.rerun_after().unwrap());
+    assert!(probe.rerun_after().is_some());
+
+    // The probe starts afresh, with no wait for a file to be still.
+    probe = CniProbe::watching();
+    probe.answers.still_for = Duration::ZERO;
+    assert!(wait_until(TIMEOUT, || {
         assert_eq!(run(&mut probe).faults, []);
-    }
+        started.exists()
+    }));
     tree.write(CONF, "{");
     assert_eq!(run(&mut probe).faults[0].reason, "CniConfigInvalid");
 
     tree.write(CONF, BRIDGE);
     tree.write("/release", "");
-    run(&mut probe);
-    while let Some(pause) = probe.rerun_after() {
-        std::thread::sleep(pause);
+    assert!(wait_until(TIMEOUT, || {
         run(&mut probe);
-    }
+        probe.rerun_after().is_none()
+    }));
     assert_eq!(run(&mut probe).faults[0].reason, "CniPluginExecFailed");
     assert_eq!(tree.runs("portmap"), 1);
 }

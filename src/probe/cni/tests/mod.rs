@@ -2,6 +2,7 @@
 
 mod binaries;
 mod files;
+mod releases;
 mod state;
 
 use std::fs;
