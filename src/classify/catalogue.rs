@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use super::context::{DEFAULT_WITHIN, Scope};
 use super::dump;
 use super::literals::{self, Literals};
 use super::pattern::Pattern;
@@ -22,6 +23,7 @@ const DEFAULT_CLOSE_AFTER: Duration = Duration::from_mins(10);
 pub enum Effect {
     Signal(Meaning),
     Harmless,
+    Context(Scope),
 }
 
 #[derive(Debug)]
@@ -48,6 +50,11 @@ impl Rule {
             Effect::Signal(Meaning::Failure { reason, .. }) => Some(reason),
             _ => None,
         }
+    }
+
+    /// Whether it competes for the line's one verdict. The others apply beside the winner.
+    pub(super) fn competes(&self) -> bool {
+        self.recovers().is_empty() && !matches!(self.effect, Effect::Context(_))
     }
 
     pub fn recovers(&self) -> &[String] {
@@ -189,8 +196,8 @@ fn compile_rule(
     holds: &Holds,
 ) -> Result<(Rule, Literals)> {
     let mut from = spec.from;
-    let effect = match (&spec.reason, &spec.recovers, spec.harmless.unwrap_or(false)) {
-        (Some(name), None, false) => {
+    let effect = match (&spec.reason, &spec.recovers, spec.harmless.unwrap_or(false), &spec.context) {
+        (Some(name), None, false, None) => {
             let reason = find_reason(specs, place, "reason", name)?;
             from = from.or(reason.from);
             let hold =
@@ -202,12 +209,21 @@ fn compile_rule(
                 alone: spec.alone.unwrap_or(true),
             })
         }
-        (None, Some(names), false) => {
+        (None, Some(names), false, None) => {
             names.iter().try_for_each(|name| find_reason(specs, place, "recovers", name).map(drop))?;
             Effect::Signal(Meaning::Recovery(names.clone()))
         }
-        (None, None, true) => Effect::Harmless,
-        _ => return Err(place.error("", "a rule needs exactly one of `reason`, `recovers` and `harmless`")),
+        (None, None, true, None) => Effect::Harmless,
+        (None, None, false, Some(names)) => {
+            names.iter().try_for_each(|name| find_reason(specs, place, "context", name).map(drop))?;
+            let within = spec.within.map_or(DEFAULT_WITHIN, |span| span.0);
+            Effect::Context(Scope { reasons: names.clone(), within })
+        }
+        _ => {
+            return Err(
+                place.error("", "a rule needs exactly one of `reason`, `recovers`, `harmless` and `context`")
+            );
+        }
     };
     let mut parsed = vec![parse(place, "pattern", place.required("pattern", spec.pattern.as_deref())?)?];
     for source in spec.requires.iter().flatten() {

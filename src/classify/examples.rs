@@ -84,7 +84,7 @@ fn must_match(catalogue: &Catalogue, rule: &Rule, line: &str, fields: &Fields) -
 fn must_ignore(catalogue: &Catalogue, rule: &Rule, line: &str) -> Result<(), String> {
     let matched = match rule.effect {
         Effect::Harmless => rule.matches(&unquote(line.as_bytes())).then_some(rule),
-        Effect::Signal(_) => {
+        Effect::Signal(_) | Effect::Context(_) => {
             classify(catalogue, line).iter().find(|found| agrees(rule, found)).map(|found| found.rule)
         }
     };

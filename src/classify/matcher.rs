@@ -34,7 +34,7 @@ impl Rule {
 }
 
 impl Catalogue {
-    /// Every recovery that the line shows, then at most one failure.
+    /// Every recovery and context that the line shows, then at most one failure.
     pub(super) fn verdicts(&self, text: &[u8], trust: Trust) -> Vec<Verdict<'_>> {
         let text = unquote(text);
         let candidates = self.prefilter.candidates(&text);
@@ -42,13 +42,18 @@ impl Catalogue {
             let rules = candidates.iter().filter_map(|index| self.rules.get(*index));
             rules.filter(move |rule| !rule.node_only || trust > Trust::Workload)
         };
-        let recoveries = rules().filter(|rule| !rule.recovers().is_empty() && rule.matches(&text));
-        let winner = rules().find(|rule| rule.recovers().is_empty() && rule.matches(&text));
+        let recoveries = rules().filter(|rule| !rule.competes() && rule.matches(&text));
+        let winner = rules().find(|rule| rule.competes() && rule.matches(&text));
         recoveries.chain(winner).filter_map(|rule| self.verdict(rule, &text)).collect()
     }
 
     fn verdict<'a>(&self, rule: &'a Rule, text: &[u8]) -> Option<Verdict<'a>> {
-        let Effect::Signal(meaning) = &rule.effect else { return None };
+        let meaning = match &rule.effect {
+            Effect::Signal(meaning) => meaning.clone(),
+            // A context line proves nothing, which is what a recovery of no reason means.
+            Effect::Context(_) => Meaning::Recovery(Vec::new()),
+            Effect::Harmless => return None,
+        };
         let mut fields = Fields::new();
         rule.patterns.iter().for_each(|pattern| pattern.capture(text, &mut fields));
         for (name, value) in &rule.fields {
@@ -56,6 +61,6 @@ impl Catalogue {
         }
         let extractors = rule.reason().and_then(|reason| self.extractors.get(reason));
         extractors.into_iter().flatten().for_each(|pattern| pattern.capture(text, &mut fields));
-        Some(Verdict { rule, meaning: meaning.clone(), fields })
+        Some(Verdict { rule, meaning, fields })
     }
 }

@@ -1,6 +1,7 @@
 //! Turns log lines into signals, by rules compiled into one matcher.
 
 mod catalogue;
+mod context;
 mod dump;
 mod examples;
 mod literals;
@@ -16,18 +17,19 @@ use std::sync::Arc;
 pub use catalogue::{Catalogue, Effect, Rule};
 pub use examples::{ExampleResults, run_examples};
 
-use crate::model::{Evidence, Line, LineSink, Meaning, Signal};
+use crate::model::{Evidence, Line, LineSink, Signal};
 
 /// Classifies one source's lines, and hands each signal to `emit` with the line behind it.
 pub struct Classifier<F> {
     catalogue: Arc<Catalogue>,
     dump: dump::Collector,
+    memory: context::Memory,
     emit: F,
 }
 
 impl<F: FnMut(Signal, &Line<'_>)> Classifier<F> {
     pub fn new(catalogue: Arc<Catalogue>, emit: F) -> Self {
-        Self { catalogue, dump: dump::Collector::default(), emit }
+        Self { catalogue, dump: dump::Collector::default(), memory: context::Memory::default(), emit }
     }
 }
 
@@ -43,7 +45,7 @@ impl<F: FnMut(Signal, &Line<'_>)> LineSink for Classifier<F> {
         let collected = self.dump.feed(&line);
         for verdict in self.catalogue.verdicts(line.text, line.origin.trust) {
             let mut evidence = Vec::new();
-            if matches!(verdict.meaning, Meaning::Failure { .. }) {
+            if verdict.rule.recovers().is_empty() {
                 let (text, decoded) =
                     dump::decode_bytes(&String::from_utf8_lossy(verdict.rule.up_to_cause(line.text)));
                 let source = match line.number {
@@ -62,7 +64,9 @@ impl<F: FnMut(Signal, &Line<'_>)> LineSink for Classifier<F> {
                 pod: line.origin.pod.clone(),
                 evidence,
             };
-            (self.emit)(signal, &line);
+            if let Some(signal) = self.memory.pass(verdict.rule, signal, &line) {
+                (self.emit)(signal, &line);
+            }
         }
     }
 }

@@ -48,6 +48,8 @@ pub struct RuleSpec {
     pub reason: Option<String>,
     pub recovers: Option<Vec<String>>,
     pub harmless: Option<bool>,
+    pub context: Option<Vec<String>>,
+    pub within: Option<Span>,
     pub pattern: Option<String>,
     pub requires: Option<Vec<String>>,
     pub unless: Option<String>,
@@ -202,14 +204,19 @@ impl<'a> Specs<'a> {
                 continue;
             };
             replace(old_place, place, &new.id)?;
-            if new.reason.is_some() || new.recovers.is_some() || new.harmless.is_some() {
+            if new.reason.is_some()
+                || new.recovers.is_some()
+                || new.harmless.is_some()
+                || new.context.is_some()
+            {
+                old.context = new.context;
                 (old.reason, old.recovers, old.harmless) = (new.reason, new.recovers, new.harmless);
             }
             // The old examples were written for the old pattern.
             if new.pattern.is_some() {
                 (old.matches, old.ignores) = (None, None);
             }
-            lay_over!(old, new: disabled, pattern, requires, unless, fields, priority, severity, hold, from, alone, matches, ignores);
+            lay_over!(old, new: disabled, pattern, requires, unless, fields, priority, severity, hold, from, alone, within, matches, ignores);
         }
         Ok(())
     }

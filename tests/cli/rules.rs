@@ -141,3 +141,22 @@ fn every_key_in_the_shipped_config_is_known_and_documented() {
         }
     }
 }
+
+#[test]
+fn a_context_line_lends_its_fields_to_a_failure_soon_after_it_on_the_same_host() {
+    let rules = "[[reason]]\nname = 'Gone'\nseverity = 'warning'\nsummary = 'Gone: {why|no word}'\nadvice = '-'\n\
+                 [[rule]]\nid = 'gone'\nreason = 'Gone'\npattern = 'widget has gone'\n\
+                 [[rule]]\nid = 'why'\ncontext = ['Gone']\npattern = 'widget says (?<why>.+)'";
+    let summaries = |lines: &[(&str, &str, &str)]| -> Vec<String> {
+        let row = |(time, host, text): &(&str, &str, &str)| {
+            format!("2026-01-02T03:{time}Z {host} kubelet[1]: widget {text}\n")
+        };
+        let problems = with_rules(rules, "scan -o json", &lines.iter().map(row).collect::<String>()).open();
+        problems.into_iter().map(|problem| problem.summary).collect()
+    };
+    let (early, late) = (("00:00", "a", "says early"), ("00:05", "a", "says late"));
+    assert_eq!(summaries(&[early, late, ("00:06", "a", "has gone")]), ["Gone: late"]);
+    assert_eq!(summaries(&[early, ("01:00", "a", "has gone")]), ["Gone: no word"]);
+    assert_eq!(summaries(&[early, ("00:01", "b", "has gone")]), ["Gone: no word"]);
+    assert!(summaries(&[early]).is_empty());
+}
