@@ -15,7 +15,9 @@ use nodehound::store::Checkpoint;
 static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::default);
 static CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| Arc::new(Catalogue::load(&SETTINGS).unwrap()));
 
-struct EveryLine;
+/// Counts the lines that it is given.
+#[derive(Default)]
+struct EveryLine(usize);
 
 impl LineSink for EveryLine {
     fn first_candidate(&self, _: &[u8]) -> Option<usize> {
@@ -24,6 +26,7 @@ impl LineSink for EveryLine {
 
     fn line(&mut self, line: Line<'_>) {
         assert!(line.text.len() <= nodehound::model::MAX_LINE_BYTES);
+        self.0 += 1;
     }
 }
 
@@ -31,20 +34,24 @@ impl source::saved::SavedSink for EveryLine {
     fn end_of_log(&mut self, _: source::saved::Summary) {}
 }
 
-/// The input is a journal file less the 3.7 MB that the fixtures' data hash table takes.
-pub fn journal(bytes: &[u8]) {
-    const TABLE: std::ops::Range<u64> = 5632..3_733_888;
+/// Where the fixtures' data hash table is. It takes 3.7 MB, and is left out of the journal target's input.
+pub const TABLE: std::ops::Range<u64> = 5632..3_733_888;
+
+/// Returns the number of lines that were read.
+pub fn journal(bytes: &[u8]) -> usize {
     let (head, tail) = bytes.split_at(bytes.len().min(TABLE.start as usize));
     let file = tempfile::tempfile().unwrap();
     file.write_all_at(head, 0).and_then(|()| file.write_all_at(tail, TABLE.end)).unwrap();
 
-    source::journal::read_saved(vec![("file".into(), file)], &mut EveryLine);
+    let mut lines = EveryLine::default();
+    source::journal::read_saved(vec![("file".into(), file)], &mut lines);
+    lines.0
 }
 
 /// Also takes each line on to a finished report, in which it must stay text.
 pub fn envelopes(bytes: &[u8]) {
     source::envelope::exercise(bytes);
-    _ = source::saved::read_one("input", &mut &*bytes, &mut EveryLine);
+    _ = source::saved::read_one("input", &mut &*bytes, &mut EveryLine::default());
     let mut scan = diagnose::Scan::new(Context::new(&CATALOGUE.reasons, &SETTINGS));
     let mut classifier =
         Classifier::new(CATALOGUE.clone(), |signal, _: &Line<'_>| scan.observe(&signal, None));

@@ -13,7 +13,9 @@ const KILLS_END: Duration = Duration::from_mins(15);
 const WARMED_UP: Duration = Duration::from_mins(19);
 /// Enough to fill the queue of Events, which the soak feeds faster than their rate limit drains it.
 const OPENING_BURST: usize = 70;
-const MAX_GROWTH_KIB: i64 = 256;
+/// At this rate the daemon would need a month to reach the unit's `MemoryMax`.
+const MAX_KIB_PER_HOUR: f64 = 140.0;
+const MIN_SAMPLES: usize = 15;
 const MAX_MORE_DESCRIPTORS: i64 = 3;
 
 /// Private memory in KiB, and open descriptors. Pods' logs that still exist do not count: a kubelet
@@ -26,9 +28,32 @@ fn footprint(node: &Node) -> (i64, i64) {
     (memory.parse().unwrap(), descriptors.parse().unwrap())
 }
 
+/// The median of the slopes between all pairs of points. One peak moves it little, and a leak does.
+fn slope(points: &[(f64, f64)]) -> f64 {
+    let from = |(index, a): (usize, &(f64, f64))| {
+        points[index + 1..].iter().map(|b| (b.1 - a.1) / (b.0 - a.0)).collect::<Vec<_>>()
+    };
+    let mut slopes: Vec<_> = points.iter().enumerate().flat_map(from).collect();
+    slopes.sort_by(f64::total_cmp);
+    slopes[slopes.len() / 2]
+}
+
 #[test]
-#[ignore = "takes half an hour: cargo test --test lab -- --ignored --nocapture"]
+fn the_slope_tells_a_small_leak_from_a_large_peak() {
+    let each_20_seconds = |kib: fn(u32) -> u32| {
+        slope(&(0..33).map(|round| (f64::from(round) / 180.0, f64::from(kib(round)))).collect::<Vec<_>>())
+    };
+    assert!(each_20_seconds(|round| 3000 + round / 2 * 4) > MAX_KIB_PER_HOUR);
+    assert!(each_20_seconds(|round| if round == 32 { 4000 } else { 3000 }) < MAX_KIB_PER_HOUR);
+}
+
+#[test]
+#[ignore = "takes half an hour: cargo test --release --test lab -- --ignored --nocapture"]
 fn soak() {
+    assert!(
+        !std::hint::black_box(cfg!(debug_assertions)),
+        "the bound is for the release build: add --release"
+    );
     let faults = [
         ("CniConfigInvalid", format!("echo '{{' >{CONFLIST}"), format!("cp {GOOD_CONFLIST} {CONFLIST}")),
         ("HostnameDrift", format!("hostname {NODE_NAME}.example.com"), format!("hostname {NODE_NAME}")),
@@ -70,8 +95,12 @@ fn soak() {
         node.wait_for_sh(&format!(
             "kubectl -n kube-system wait --for=condition=Ready pod/{pod} --timeout=5s"
         ));
-        node.sh("journalctl --rotate");
+        // Each file that piles up on the node rightly costs memory, so none may while that is measured.
+        if start.elapsed() < KILLS_END {
+            node.sh("journalctl --rotate");
+        }
         node.delete_pod("kube-system", &pod);
+        node.sh("rm -rf /var/log/pods/kube-system_churn-*");
         if random.u8(..3) == 0 {
             node.sh("systemctl restart kubelet");
             node.wait_for_pod_network();
@@ -79,7 +108,7 @@ fn soak() {
 
         inject(&faults[random.usize(..faults.len())], &mut || maybe_kill(&mut random));
         node.wait_for_pod_network();
-        footprints.extend((start.elapsed() >= WARMED_UP).then(|| footprint(&node)));
+        footprints.extend((start.elapsed() >= WARMED_UP).then(|| (start.elapsed(), footprint(&node))));
     }
 
     let opened: Vec<_> = node
@@ -94,6 +123,10 @@ fn soak() {
         opened.len()
     );
     assert_eq!(opened, injected);
-    let (first, last) = (footprints[0], footprints[footprints.len() - 1]);
-    assert!(last.0 - first.0 <= MAX_GROWTH_KIB && last.1 - first.1 <= MAX_MORE_DESCRIPTORS);
+    assert!(footprints.len() >= MIN_SAMPLES);
+    let memory: Vec<_> =
+        footprints.iter().map(|(at, (kib, _))| (at.as_secs_f64() / 3600.0, *kib as f64)).collect();
+    assert!(slope(&memory) <= MAX_KIB_PER_HOUR, "memory grows by {:.0} KiB an hour", slope(&memory));
+    let [(_, (_, first)), .., (_, (_, last))] = footprints[..] else { unreachable!() };
+    assert!(last - first <= MAX_MORE_DESCRIPTORS);
 }

@@ -1,16 +1,18 @@
 //! What the API server has to bear, and what the sink has to bear from it.
 
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::super::{Feedback, run};
 use super::rig::{GET_NODE, PATCH_NODE, Rig, problem};
 use crate::config::Kubernetes;
-use crate::host::Root;
+use crate::host::{Root, wait_until};
 use crate::kube::mock::{Reply, Request};
 use crate::model::{ChangeKind, ConditionStatus};
+
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 fn gaps(timeline: &[(Duration, Request)]) -> Vec<f64> {
     timeline.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs_f64()).collect()
@@ -109,21 +111,21 @@ fn a_hung_server_is_given_up_on_and_never_blocks_the_daemon() {
     let sink = std::thread::spawn(move || {
         run(Root::own(), settings, receiver, Box::new(move |news| _ = tell.send(news)))
     });
-    let connection = || loop {
-        if let Feedback::Connection { detail, .. } = told.recv_timeout(Duration::from_mins(2)).unwrap() {
-            return detail;
-        }
+    let connection = || {
+        let deadline = Instant::now() + TIMEOUT;
+        let next = || told.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
+        let detail = |news| if let Feedback::Connection { detail, .. } = news { Some(detail) } else { None };
+        std::iter::from_fn(next).find_map(detail).expect("the sink says nothing of its connection")
     };
 
-    while rig.server.take().is_empty() {
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    assert!(wait_until(TIMEOUT, || !rig.server.take().is_empty()), "the sink sends no request");
     sender.send_modify(|wanted| wanted.problems.clear());
     assert!(told.try_recv().is_err(), "the send waited for the request to end");
     assert!(connection().ends_with("timed out after 10 s"));
     rig.cluster().fault = None;
     assert!(connection().ends_with("kubeconfig"));
     drop(sender);
+    assert!(wait_until(TIMEOUT, || sink.is_finished()), "the sink does not stop");
     sink.join().unwrap();
 }
 
