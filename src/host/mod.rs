@@ -8,7 +8,9 @@ mod kubelet_config;
 mod layout;
 pub mod machine;
 pub mod machine_config;
+mod memory;
 mod mounts;
+pub mod netlink;
 pub mod process;
 #[cfg(target_env = "gnu")]
 pub mod resolver;

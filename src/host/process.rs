@@ -2,20 +2,17 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::statfs::{PROC_SUPER_MAGIC, statfs};
+use procfs_core::{FromBufRead, ProcessCGroups};
 
 use super::Root;
 
 /// USER_HZ is 100 on every architecture that Kubernetes runs on.
 const MILLIS_PER_TICK: u64 = 10;
 const MAX_MATCHES: usize = 64;
-
-/// The last scan's result, by root.
-static LAST_SCAN: Mutex<Option<(PathBuf, Vec<Process>)>> = Mutex::new(None);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
@@ -59,7 +56,8 @@ pub fn start_time(root: &Root, pid: u32) -> Option<Duration> {
     Some(stat(root, pid)?.1)
 }
 
-/// The parent and the start time.
+/// The parent and the start time. procfs-core is not used for `stat` and `status`: it panics on a `stat`
+/// that is cut short, as in a damaged copy, and it refuses a `status` that lacks any one row.
 fn stat(root: &Root, pid: u32) -> Option<(u32, Duration)> {
     let text = root.read_text(format!("/proc/{pid}/stat")).ok()?;
     let mut fields = text.rsplit_once(") ")?.1.split(' ');
@@ -71,9 +69,9 @@ fn stat(root: &Root, pid: u32) -> Option<(u32, Duration)> {
 
 /// The result of the last [`scan`], if all of its processes still run.
 pub fn recall(root: &Root) -> Option<Vec<Process>> {
-    let (dir, processes) = LAST_SCAN.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+    let processes = root.memory.lock().processes.clone()?;
     let runs = |process: &Process| start_time(root, process.pid) == Some(process.started);
-    (dir == root.dir() && processes.iter().all(runs)).then_some(processes)
+    processes.iter().all(runs).then_some(processes)
 }
 
 /// The node's own processes with one of these names, oldest first.
@@ -103,7 +101,7 @@ pub fn scan(root: &Root, names: &[&str]) -> io::Result<Vec<Process>> {
         }
     }
     processes.sort_by_key(|process| (process.started, process.pid));
-    *LAST_SCAN.lock().unwrap_or_else(PoisonError::into_inner) = Some((root.dir().into(), processes.clone()));
+    root.memory.lock().processes = Some(processes.clone());
     Ok(processes)
 }
 
@@ -130,8 +128,10 @@ fn read(root: &Root, pid: u32, name: &str) -> Option<Process> {
 /// The path in the hierarchy that systemd tracks its units with.
 fn cgroup(root: &Root, pid: u32) -> String {
     let text = root.read_text(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    let path = |marker| text.lines().find_map(|line| Some(line.split_once(marker)?.1));
-    path(":name=systemd:").or_else(|| path("0::")).unwrap_or_default().into()
+    let groups = ProcessCGroups::from_buf_read(text.as_bytes()).map_or(Vec::new(), |groups| groups.0);
+    let named = groups.iter().find(|group| group.controllers == ["name=systemd"]);
+    let unified = || groups.iter().find(|group| group.hierarchy == 0);
+    named.or_else(unified).map(|group| group.pathname.clone()).unwrap_or_default()
 }
 
 /// Seen from a pod, the path is relative and may have lost its `kubepods`.

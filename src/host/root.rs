@@ -10,17 +10,28 @@ use std::path::{Component, Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
+use super::memory::Memory;
+
 /// The kernel's own limit.
 const MAX_SYMLINKS: usize = 40;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_DIRECTORY_ENTRIES: usize = 100_000;
 
 /// Every method takes the path as the node spells it, and no symlink leads out of the root.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Root {
     dir: PathBuf,
     live: bool,
+    pub(super) memory: Memory,
 }
+
+impl PartialEq for Root {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.dir, self.live) == (&other.dir, other.live)
+    }
+}
+
+impl Eq for Root {}
 
 /// Whether an error says that nothing is there, rather than that it cannot be read.
 pub fn is_absent(error: &io::Error) -> bool {
@@ -30,12 +41,12 @@ pub fn is_absent(error: &io::Error) -> bool {
 impl Root {
     /// The machine that this process runs on.
     pub fn own() -> Self {
-        Self { dir: "/".into(), live: true }
+        Self { dir: "/".into(), live: true, memory: Memory::default() }
     }
 
     /// A running node mounted at `dir` if `live`, else a copy of one.
     pub fn at(dir: &Path, live: bool) -> io::Result<Self> {
-        // Not canonical: /proc/PID/root is a way in that its link text does not describe.
+        // The path is not made canonical, because the text of a link such as /proc/PID/root leads elsewhere.
         let dir = std::path::absolute(dir)?;
         if dir.is_file() {
             let advice =
@@ -43,7 +54,7 @@ impl Root {
             return Err(io::Error::new(ErrorKind::NotADirectory, advice));
         }
         fs::read_dir(&dir)?;
-        Ok(Self { dir, live })
+        Ok(Self { dir, live, memory: Memory::default() })
     }
 
     pub fn dir(&self) -> &Path {

@@ -19,6 +19,8 @@ mod tests;
 mod unit;
 mod version;
 
+pub(super) use version::KnownVersions;
+
 use std::path::Path;
 
 pub use files::parse_yaml;

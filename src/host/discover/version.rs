@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::host::exec::{self, Limits};
@@ -29,7 +28,20 @@ struct Answer {
     asked: Instant,
 }
 
-static ANSWERS: Mutex<Vec<Answer>> = Mutex::new(Vec::new());
+#[derive(Default)]
+pub struct KnownVersions(Vec<Answer>);
+
+impl KnownVersions {
+    fn recall(&mut self, key: &(PathBuf, Key)) -> Option<Option<Version>> {
+        self.0.retain(|answer| answer.version.is_some() || answer.asked.elapsed() < RETRY_AFTER);
+        self.0.iter().find(|answer| answer.key == *key).map(|answer| answer.version)
+    }
+
+    fn remember(&mut self, key: (PathBuf, Key), version: Option<Version>) {
+        self.0.truncate(MAX_REMEMBERED - 1);
+        self.0.insert(0, Answer { key, version, asked: Instant::now() });
+    }
+}
 
 pub fn locate(root: &Root, program: &Path) -> Option<PathBuf> {
     // Joining an absolute path yields that path.
@@ -50,14 +62,11 @@ pub fn of(root: &Root, program: &Path, run: Option<(u32, Duration)>, packages: &
     let file = Key::File(file.map(|file| (file.ino(), file.ctime(), file.ctime_nsec())));
     let key = (root.join(program), run.map_or(file, |(pid, started)| Key::Process(pid, started)));
 
-    let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
-    answers.retain(|answer| answer.version.is_some() || answer.asked.elapsed() < RETRY_AFTER);
-    if let Some(answer) = answers.iter().find(|answer| answer.key == key) {
-        return answer.version;
+    if let Some(known) = root.memory.lock().versions.recall(&key) {
+        return known;
     }
     let version = binary.and_then(|path| ask(root, &path)).or_else(|| packaged(root, packages));
-    answers.truncate(MAX_REMEMBERED - 1);
-    answers.insert(0, Answer { key, version, asked: Instant::now() });
+    root.memory.lock().versions.remember(key, version);
     version
 }
 

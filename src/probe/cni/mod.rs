@@ -7,6 +7,7 @@ mod binary;
 mod chain;
 mod config;
 mod findings;
+mod links;
 mod loader;
 mod node;
 mod plugins;

@@ -111,7 +111,9 @@ fn a_bridges_address_is_read_from_another_namespace() {
         let [network, mask] = [[10, second, 0, 0], [255, 255, 255, 240]].map(u32::from_ne_bytes);
         tree.write(
             "/proc/1/net/route",
-            format!("cni0\t{network:08X}\t00000000\t0001\t0\t0\t0\t{mask:08X}\t0\n"),
+            format!(
+                "Iface\tDestination\ncni0\t{network:08X}\t00000000\t0001\t0\t0\t0\t{mask:08X}\t0\t0\t0\n"
+            ),
         );
         tree.write("/proc/1/net/fib_trie", format!("  |-- 10.{second}.0.1\n     /32 host LOCAL\n"));
     };

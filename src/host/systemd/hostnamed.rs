@@ -1,65 +1,34 @@
-//! The node's systemd and hostnamed. Every call blocks, for a few seconds at most.
+//! Sets the node's hostnames through hostnamed, and directly where that fails.
 
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zbus::wire::{OwnedObjectPath, OwnedVariant};
-use zbus::{Connection, Message};
 
-use super::hostname::{self, STATIC_FILE};
-use super::write::{self, Access};
-use super::{Root, is_absent, machine, process};
+use super::bus::with_bus;
+use crate::host::hostname::{self, STATIC_FILE};
+use crate::host::write::{self, Access};
+use crate::host::{Root, is_absent, machine, process};
 
-const BUS_SOCKETS: [&str; 2] = ["/run/dbus/system_bus_socket", "/var/run/dbus/system_bus_socket"];
-const SYSTEMD: &str = "org.freedesktop.systemd1";
-const HOSTNAMED: &str = "org.freedesktop.hostname1";
-const HOSTNAMED_PATH: &str = "/org/freedesktop/hostname1";
-const SYSTEMD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Two of these must fit in the 10 s by which the repair at boot may delay the kubelet.
-const HOSTNAMED_TIMEOUT: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct UnitState {
-    pub active_state: String,
-    pub sub_state: String,
-    /// 0 if there is none.
-    pub main_pid: u32,
-    pub kill_mode: String,
-}
-
-/// The state of a service. One that does not exist is `inactive`.
-pub fn unit_state(root: &Root, unit: &str) -> Result<UnitState> {
-    with_bus(root, SYSTEMD_TIMEOUT, async |bus| {
-        let path: OwnedObjectPath = manager(bus, "LoadUnit", &(unit,)).await?.body().deserialize()?;
-        let get = async |interface: &str, name: &str| {
-            property(bus, SYSTEMD, path.as_str(), &format!("{SYSTEMD}.{interface}"), name).await
-        };
-        Ok(UnitState {
-            active_state: get("Unit", "ActiveState").await?.try_into()?,
-            sub_state: get("Unit", "SubState").await?.try_into()?,
-            main_pid: get("Service", "MainPID").await?.try_into()?,
-            kill_mode: get("Service", "KillMode").await?.try_into()?,
-        })
-    })
-    .with_context(|| format!("cannot ask systemd about {unit}"))
-}
-
-/// Queues a restart if the unit runs, and does not wait for it.
-pub fn try_restart(root: &Root, unit: &str) -> Result<()> {
-    // "replace" would cancel a stop that someone has queued.
-    with_bus(root, SYSTEMD_TIMEOUT, async |bus| {
-        manager(bus, "TryRestartUnit", &(unit, "fail")).await.map(drop)
-    })
-    .with_context(|| format!("cannot restart {unit}"))
+#[zbus::proxy(
+    interface = "org.freedesktop.hostname1",
+    default_service = "org.freedesktop.hostname1",
+    default_path = "/org/freedesktop/hostname1"
+)]
+trait Hostnamed {
+    fn set_hostname(&self, name: &str, interactive: bool) -> zbus::Result<()>;
+    fn set_static_hostname(&self, name: &str, interactive: bool) -> zbus::Result<()>;
+    #[zbus(property(emits_changed_signal = "false"))]
+    fn hostname(&self) -> zbus::Result<String>;
 }
 
 /// The kernel hostname as hostnamed sees it. Asking starts hostnamed.
 pub fn hostnamed_hostname(root: &Root) -> Result<String> {
-    with_bus(root, HOSTNAMED_TIMEOUT, async |bus| {
-        Ok(property(bus, HOSTNAMED, HOSTNAMED_PATH, HOSTNAMED, "Hostname").await?.try_into()?)
-    })
+    with_bus(root, TIMEOUT, async |bus| Ok(HostnamedProxy::new(bus).await?.hostname().await?))
 }
 
 /// Sets the name that the node boots with; hostnamed also gives it to the kernel. An empty name
@@ -70,7 +39,7 @@ pub fn set_static_hostname(root: &Root, name: &str) -> Result<()> {
         return unpin(root).context("cannot remove the static hostname");
     }
     ensure!(hostname::is_valid(name), "{name:?} is not a valid hostname");
-    let asked = ask_hostnamed(root, "SetStaticHostname", name);
+    let asked = ask_to_set_static(root, name);
     // An old hostnamed does nothing if its cached name is this one.
     if asked.is_ok() && (!root.sees(STATIC_FILE) || is_pinned_as(root, name)) {
         return Ok(());
@@ -86,7 +55,7 @@ pub fn set_kernel_hostname(root: &Root, name: &str) -> Result<()> {
         return Ok(());
     }
     // hostnamed accepts the call but keeps the static name, if there is one.
-    let asked = ask_hostnamed(root, "SetHostname", name);
+    let asked = ask_to_set_kernel(root, name);
     if asked.is_ok() && is_set() {
         return Ok(());
     }
@@ -104,10 +73,10 @@ fn unpin(root: &Root) -> Result<()> {
         Err(error) if is_absent(&error) && root.sees(STATIC_FILE) => return Ok(()),
         Err(_) => {}
     }
-    // The second choice, because hostnamed renames the machine to localhost as it does this.
+    // hostnamed is the second choice, because it renames the machine to localhost as it does this.
     let current = hostnamed_hostname(root)?;
-    ask_hostnamed(root, "SetStaticHostname", "")?;
-    ask_hostnamed(root, "SetHostname", &current)
+    ask_to_set_static(root, "")?;
+    ask_to_set_kernel(root, &current)
 }
 
 fn both_failed(which: &str, direct: &io::Error, asked: Result<()>) -> anyhow::Error {
@@ -139,65 +108,14 @@ fn write_kernel(root: &Root, name: &str) -> io::Result<()> {
     write::replace(&path, Access::Inherited, |out| writeln!(out, "{name}"))
 }
 
-fn ask_hostnamed(root: &Root, method: &str, name: &str) -> Result<()> {
-    with_bus(root, HOSTNAMED_TIMEOUT, async |bus| {
-        bus.call_method(Some(HOSTNAMED), HOSTNAMED_PATH, Some(HOSTNAMED), method, &(name, false)).await?;
-        Ok(())
+fn ask_to_set_static(root: &Root, name: &str) -> Result<()> {
+    with_bus(root, TIMEOUT, async |bus| {
+        Ok(HostnamedProxy::new(bus).await?.set_static_hostname(name, false).await?)
     })
 }
 
-async fn manager<B>(bus: &Connection, method: &str, body: &B) -> Result<Message>
-where
-    B: serde::Serialize + zbus::wire::DynamicType,
-{
-    let interface = Some("org.freedesktop.systemd1.Manager");
-    Ok(bus.call_method(Some(SYSTEMD), "/org/freedesktop/systemd1", interface, method, body).await?)
-}
-
-async fn property(
-    bus: &Connection,
-    peer: &str,
-    path: &str,
-    interface: &str,
-    name: &str,
-) -> Result<OwnedVariant> {
-    let properties = Some("org.freedesktop.DBus.Properties");
-    Ok(bus
-        .call_method(Some(peer), path, properties, "Get", &(interface, name))
-        .await?
-        .body()
-        .deserialize()?)
-}
-
-/// Connects for one piece of work. The socket is found under the root, never through the
-/// environment, so that another root cannot reach this machine's bus.
-fn with_bus<T: Send>(
-    root: &Root,
-    timeout: Duration,
-    work: impl AsyncFnOnce(&Connection) -> Result<T> + Send,
-) -> Result<T> {
-    ensure!(root.is_live(), "{} is a copy, not a running node", root.dir().display());
-    let socket = BUS_SOCKETS.iter().find(|path| root.exists(path)).context("the node has no D-Bus socket")?;
-    let socket = root.resolve(socket)?;
-    let run = move || {
-        let session = async {
-            let stream = tokio::net::UnixStream::connect(socket).await.context("cannot connect to D-Bus")?;
-            work(&zbus::connection::Builder::unix_stream(stream.into_std()?).build().await?).await
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-        let timed = runtime.block_on(async { tokio::time::timeout(timeout, session).await });
-        timed.map_err(|_| anyhow!("no answer in {} s", timeout.as_secs()))?
-    };
-    if tokio::runtime::Handle::try_current().is_err() {
-        return run();
-    }
-    // Runtimes do not nest.
-    std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .spawn_scoped(scope, run)?
-            .join()
-            .map_err(|_| anyhow!("the call panicked"))?
-    })
+fn ask_to_set_kernel(root: &Root, name: &str) -> Result<()> {
+    with_bus(root, TIMEOUT, async |bus| Ok(HostnamedProxy::new(bus).await?.set_hostname(name, false).await?))
 }
 
 #[cfg(test)]
@@ -207,6 +125,8 @@ mod tests {
 
     use super::*;
     use crate::host::scratch::Scratch;
+    use crate::host::systemd::bus::BUS_SOCKETS;
+    use crate::host::systemd::try_restart;
 
     #[test]
     fn a_tree_with_no_bus_has_its_files_written() {

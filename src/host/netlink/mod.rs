@@ -1,0 +1,121 @@
+//! The node's links, addresses and routes, as the kernel gives them. Nothing here changes them.
+//!
+//! Each kind of object is one file with one method on [`Netlink`], built on its `dump`.
+
+mod address;
+mod link;
+mod route;
+#[cfg(test)]
+mod tests;
+
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
+
+use netlink_packet_core::{
+    DecodeError, Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
+    NetlinkBuffer, NetlinkHeader,
+};
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_ROUTE;
+use nix::poll::{PollFd, PollFlags, poll};
+
+pub use self::address::Address;
+pub use self::link::Link;
+pub use self::route::{MAIN_TABLE, NextHop, Route};
+use super::{Root, process};
+
+const TIMEOUT_MILLIS: u16 = 2000;
+/// The kernel fills no more than 32 KiB at once.
+const DATAGRAM_BYTES: usize = 64 << 10;
+/// A node with a full BGP table has far more routes than are worth holding in memory.
+const MAX_OBJECTS: usize = 50_000;
+/// Pods that come and go can interrupt a dump, which is then made again.
+const MAX_ATTEMPTS: usize = 3;
+
+/// Proof that this process is in the node's network namespace, which is the only one that netlink shows.
+#[derive(Clone, Copy, Debug)]
+pub struct Netlink(());
+
+impl Netlink {
+    /// Gives nothing for a copy, for a scratch tree, and in a pod that has a network of its own.
+    pub fn of(root: &Root) -> Option<Self> {
+        Self::through(root, 1)
+    }
+
+    /// The same, where `pid` is one of the node's daemons.
+    pub fn through(root: &Root, pid: u32) -> Option<Self> {
+        // Each namespace has files of its own under /proc/PID/net, and reading them takes no privilege.
+        let nodes = root.resolve(format!("/proc/{pid}/net/dev")).ok()?;
+        let inode = |path| fs::metadata(path).ok().map(|file| file.ino());
+        let is_shared = root.is_live()
+            && process::is_procfs(&nodes)
+            && inode(nodes.as_path())? == inode("/proc/self/net/dev".as_ref())?;
+        is_shared.then_some(Self(()))
+    }
+
+    /// Asks for every object of one kind. `request` is that kind's header, with nothing filled in.
+    fn dump<T>(
+        self,
+        kind: u16,
+        request: &impl Emitable,
+        parse: impl Fn(&[u8]) -> Result<Option<T>, DecodeError>,
+    ) -> io::Result<Vec<T>> {
+        for _ in 0..MAX_ATTEMPTS {
+            let mut objects = Vec::new();
+            let outcome = exchange(kind, request, &mut |payload| {
+                objects.extend(parse(payload).map_err(io::Error::other)?);
+                (objects.len() <= MAX_OBJECTS)
+                    .then_some(())
+                    .ok_or_else(|| io::Error::other(format!("there are more than {MAX_OBJECTS}")))
+            });
+            match outcome {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return outcome.map(|()| objects),
+            }
+        }
+        Err(io::Error::other("the network kept changing while it was read"))
+    }
+}
+
+/// Each dump has a socket of its own, so that the rest of an abandoned one cannot be taken for the next.
+fn exchange(
+    kind: u16,
+    request: &dyn Emitable,
+    take: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut header = NetlinkHeader::default();
+    let mut buffer = vec![0; header.buffer_len() + request.buffer_len()];
+    (header.length, header.message_type, header.flags) =
+        (buffer.len() as u32, kind, NLM_F_REQUEST | NLM_F_DUMP);
+    header.emit(&mut buffer);
+    request.emit(&mut buffer[header.buffer_len()..]);
+    let socket = Socket::new(NETLINK_ROUTE)?;
+    socket.send(&buffer, 0)?;
+
+    buffer.reserve(DATAGRAM_BYTES);
+    loop {
+        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], TIMEOUT_MILLIS)? == 0 {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        buffer.clear();
+        socket.recv(&mut buffer, 0)?;
+        let mut rest = buffer.as_slice();
+        while !rest.is_empty() {
+            let message = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
+            let (length, flags) = (message.length() as usize, message.flags());
+            let payload = rest.get(header.buffer_len()..length).ok_or(io::ErrorKind::InvalidData)?;
+            match message.message_type() {
+                _ if flags & NLM_F_DUMP_INTR != 0 => return Err(io::ErrorKind::Interrupted.into()),
+                // Both start with 0 or a negated error number.
+                NLMSG_DONE | NLMSG_ERROR => match payload.first_chunk().map(|code| i32::from_ne_bytes(*code))
+                {
+                    Some(code @ ..0) => return Err(io::Error::from_raw_os_error(code.saturating_neg())),
+                    _ => return Ok(()),
+                },
+                _ => take(payload)?,
+            }
+            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        }
+    }
+}

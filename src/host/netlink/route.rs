@@ -1,0 +1,76 @@
+//! Routes of both families and of every table, as `ip route show table all` shows them.
+
+use std::io;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use netlink_packet_core::Parseable;
+use netlink_packet_route::AddressFamily;
+use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteType};
+use nix::libc::RTM_GETROUTE;
+
+use super::Netlink;
+
+pub const MAIN_TABLE: u32 = 254;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub table: u32,
+    pub destination: IpNet,
+    /// False for a local, broadcast, blackhole or unreachable route.
+    pub is_unicast: bool,
+    pub next_hops: Vec<NextHop>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NextHop {
+    /// The index of its link.
+    pub link: u32,
+    pub gateway: Option<IpAddr>,
+}
+
+impl Netlink {
+    pub fn routes(self) -> io::Result<Vec<Route>> {
+        self.dump(RTM_GETROUTE, &RouteHeader::default(), |payload| {
+            Ok(convert(&RouteMessage::parse(payload)?))
+        })
+    }
+}
+
+fn convert(RouteMessage { header, attributes, .. }: &RouteMessage) -> Option<Route> {
+    let mut destination = match header.address_family {
+        AddressFamily::Inet => IpAddr::from([0_u8; 4]),
+        AddressFamily::Inet6 => IpAddr::from([0_u8; 16]),
+        _ => return None,
+    };
+    let (mut table, mut next_hops) = (header.table.into(), Vec::new());
+    for attribute in attributes {
+        match attribute {
+            RouteAttribute::Table(number) => table = *number,
+            RouteAttribute::Destination(address) => destination = ip(address)?,
+            RouteAttribute::Oif(link) => next_hops.push(next_hop(*link, attributes)),
+            RouteAttribute::MultiPath(hops) => {
+                next_hops.extend(hops.iter().map(|hop| next_hop(hop.interface_index, &hop.attributes)));
+            }
+            _ => {}
+        }
+    }
+    let destination = IpNet::new(destination, header.destination_prefix_length).ok()?;
+    Some(Route { table, destination, is_unicast: header.kind == RouteType::Unicast, next_hops })
+}
+
+fn next_hop(link: u32, attributes: &[RouteAttribute]) -> NextHop {
+    let gateway = attributes.iter().find_map(|attribute| match attribute {
+        RouteAttribute::Gateway(address) => ip(address),
+        _ => None,
+    });
+    NextHop { link, gateway }
+}
+
+fn ip(address: &RouteAddress) -> Option<IpAddr> {
+    match *address {
+        RouteAddress::Inet(address) => Some(address.into()),
+        RouteAddress::Inet6(address) => Some(address.into()),
+        _ => None,
+    }
+}
