@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::context::{DEFAULT_WITHIN, Scope};
-use super::dump;
 use super::literals::{self, Literals};
+use super::matcher::prefilter;
 use super::pattern::Pattern;
 use super::prefilter::Prefilter;
 use super::spec::{From, Place, ReasonSpec, RuleSpec, Specs};
-use crate::config::{Document, Holds, Settings, did_you_mean};
+use crate::config::{Document, Holds, PodSelector, Settings, did_you_mean};
 use crate::model::{Fields, Hold, Meaning, Reason, Reasons};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
@@ -72,6 +72,7 @@ pub struct Catalogue {
     pub rules: Vec<Rule>,
     pub(super) extractors: BTreeMap<String, Vec<Pattern>>,
     pub(super) prefilter: Prefilter,
+    pub(super) pods: PodSelector,
 }
 
 /// Reads the rule files, and lends their merged entries to `use_specs`.
@@ -91,7 +92,7 @@ pub(super) fn with_specs<T>(
 
 impl Catalogue {
     pub fn load(settings: &Settings) -> Result<Self> {
-        let catalogue = with_specs(settings, |specs| Self::compile(specs, &settings.holds))?;
+        let catalogue = with_specs(settings, |specs| Self::compile(specs, settings))?;
         for silence in &settings.silence {
             if !catalogue.reasons.contains_key(&silence.reason) {
                 bail!("silence: {}", catalogue.unknown_reason(&silence.reason));
@@ -104,7 +105,8 @@ impl Catalogue {
         unknown_reason(name, self.reasons.keys().map(String::as_str))
     }
 
-    pub(super) fn compile(specs: &Specs<'_>, holds: &Holds) -> Result<Self> {
+    pub(super) fn compile(specs: &Specs<'_>, settings: &Settings) -> Result<Self> {
+        let holds = &settings.holds;
         let (mut reasons, mut extractors) = (Reasons::new(), BTreeMap::new());
         for (place, spec) in &specs.reasons {
             reasons.insert(spec.name.clone(), compile_reason(place, spec, specs, holds)?);
@@ -124,8 +126,9 @@ impl Catalogue {
         }
         // The user's rules win ties, since they were written with the built-in ones in view.
         rules.sort_by_key(|(rule, _)| (Reverse(rule.priority), rule.built_in));
-        let (rules, required): (_, Vec<_>) = rules.into_iter().unzip();
-        Ok(Self { reasons, rules, extractors, prefilter: Prefilter::new(required, dump::HEADER) })
+        let (rules, required): (Vec<_>, _) = rules.into_iter().unzip();
+        let prefilter = prefilter(&rules, required);
+        Ok(Self { reasons, rules, extractors, prefilter, pods: PodSelector::new(&settings.pods) })
     }
 }
 

@@ -4,11 +4,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::catalogue::{Catalogue, Effect, Rule, with_specs};
+use super::klog::flatten;
 use super::matcher::Verdict;
 use super::spec::TextOr;
 use super::unquote::unquote;
 use crate::config::Settings;
-use crate::model::{Fields, Trust};
+use crate::model::{Fields, Line, Origin, Trust};
 
 #[derive(Debug, Default, Serialize)]
 pub struct ExampleResults {
@@ -21,7 +22,7 @@ pub struct ExampleResults {
 
 pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
     with_specs(settings, |specs| {
-        let catalogue = Catalogue::compile(specs, &settings.holds)?;
+        let catalogue = Catalogue::compile(specs, settings)?;
         let mut results = ExampleResults::default();
         for (place, spec) in &specs.rules {
             let Some(rule) = catalogue.rules.iter().find(|rule| rule.id == spec.id) else { continue };
@@ -53,8 +54,11 @@ pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
 
 /// As a source would classify it, prefilter included.
 fn classify<'a>(catalogue: &'a Catalogue, line: &str) -> Vec<Verdict<'a>> {
-    let passes = catalogue.prefilter.first(line.as_bytes()).is_some();
-    if passes { catalogue.verdicts(line.as_bytes(), Trust::Node) } else { Vec::new() }
+    let origin = Origin { name: String::new(), trust: Trust::Node, pod: None };
+    let line =
+        Line { origin: &origin, text: line.as_bytes(), time: None, host: None, program: None, number: 1 };
+    let passes = catalogue.prefilter.first(line.text).is_some();
+    if passes { catalogue.read(&line).verdicts } else { Vec::new() }
 }
 
 fn agrees(rule: &Rule, verdict: &Verdict<'_>) -> bool {
@@ -62,7 +66,7 @@ fn agrees(rule: &Rule, verdict: &Verdict<'_>) -> bool {
 }
 
 fn must_match(catalogue: &Catalogue, rule: &Rule, line: &str, fields: &Fields) -> Result<(), String> {
-    if !rule.matches(&unquote(line.as_bytes())) {
+    if !rule.matches(&unquote(&flatten(line.as_bytes()))) {
         return Err("it does not match".into());
     }
     let verdicts = classify(catalogue, line);
@@ -77,7 +81,10 @@ fn must_match(catalogue: &Catalogue, rule: &Rule, line: &str, fields: &Fields) -
         }
         (None, Some(other)) => Err(format!("rule {} wins over it", other.rule.id)),
         (None, None) if rule.effect == Effect::Harmless => Ok(()),
-        (None, None) => Err("a harmless rule wins over it, or escaping hides its plain text".into()),
+        (None, None) => {
+            Err("a harmless rule wins over it, escaping hides its plain text, or it matches in a pod's words"
+                .into())
+        }
     }
 }
 

@@ -1,66 +1,109 @@
-//! Decides what one line means.
+//! Matches the rules against one part of a record.
+
+use std::ops::Range;
 
 use super::catalogue::{Catalogue, Effect, Rule};
-use super::unquote::unquote;
-use crate::model::{Fields, Meaning, Trust};
+use super::dump;
+use super::literals::Literals;
+use super::pattern::Found;
+use super::prefilter::Prefilter;
+use super::quotes::{self, PHRASES, Phrase};
+use crate::model::{Fields, Trust};
+
+/// The prefilter looks for the rules' literals, then the phrases that start a quote, then dockershim's dump.
+pub fn prefilter(rules: &[Rule], mut required: Vec<Literals>) -> Prefilter {
+    let others = PHRASES.iter().map(|phrase| phrase.text.as_bytes()).chain([dump::HEADER]);
+    required.extend(others.map(|text| vec![text.to_ascii_lowercase()]));
+    // A harmless rule matters only in a line that another rule could match.
+    let wakes = |index: usize| match rules.get(index) {
+        Some(rule) => rule.effect != Effect::Harmless,
+        None => PHRASES.get(index - rules.len()).is_none_or(|phrase| phrase.may_spill),
+    };
+    Prefilter::new(required, wakes)
+}
+
+/// The rules that could match a record, in the order in which they win, and the phrases that it may hold.
+pub struct Candidates<'a> {
+    pub rules: Vec<&'a Rule>,
+    pub phrases: Vec<&'static Phrase>,
+}
+
+/// Text of one author, unquoted.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub text: &'a [u8],
+    /// The record that it is part of. Only `unless` sees this, since it can do no more than withhold a verdict.
+    pub record: &'a [u8],
+    pub trust: Trust,
+    pub program: Option<&'a str>,
+    pub is_about_workload: bool,
+    pub may_recover: bool,
+}
 
 pub struct Verdict<'a> {
     pub rule: &'a Rule,
-    pub meaning: Meaning,
     pub fields: Fields,
+    /// Where the rule's patterns matched in the part.
+    pub ranges: Vec<Range<usize>>,
 }
 
-/// How much of a long line is kept after the match. The rest is usually a stack trace.
-const MAX_TAIL_BYTES: usize = 400;
-
 impl Rule {
-    /// The line without a long tail, so that shortening it for display keeps the cause.
-    pub(super) fn up_to_cause<'a>(&self, text: &'a [u8]) -> &'a [u8] {
-        if text.len() <= 2 * MAX_TAIL_BYTES {
-            return text;
-        }
-        let unquoted = unquote(text);
-        let end = self.patterns.iter().filter_map(|pattern| pattern.end_of_match(&unquoted)).max();
-        match end.map(|end| end + text.len() - unquoted.len()) {
-            Some(end) if text.len() - end > MAX_TAIL_BYTES => &text[..end + MAX_TAIL_BYTES / 2],
-            _ => text,
-        }
+    pub(super) fn matches(&self, unquoted: &[u8]) -> bool {
+        self.patterns.iter().all(|pattern| pattern.is_match(unquoted)) && !self.is_excluded(unquoted)
     }
 
-    pub(super) fn matches(&self, unquoted: &[u8]) -> bool {
-        self.patterns.iter().all(|pattern| pattern.is_match(unquoted))
-            && !self.unless.as_ref().is_some_and(|unless| unless.is_match(unquoted))
+    fn is_excluded(&self, unquoted: &[u8]) -> bool {
+        self.unless.as_ref().is_some_and(|unless| unless.is_match(unquoted))
+    }
+
+    fn applies_to(&self, part: &Part<'_>) -> bool {
+        (!self.node_only || part.trust > Trust::Workload) && (part.may_recover || self.recovers().is_empty())
+    }
+
+    fn find(&self, part: &Part<'_>) -> Option<Vec<Found>> {
+        let is_name = |found: &Range<usize>| match part.program {
+            Some("kernel") => quotes::is_in_process_name(part.text, found),
+            _ => quotes::is_in_name(part.text, found, part.is_about_workload),
+        };
+        // A user's rule may well look for a pod by its name, and so may any rule's `requires`.
+        let may_match_names =
+            !self.built_in || part.trust == Trust::Workload || self.effect == Effect::Harmless;
+        let patterns = self.patterns.iter().enumerate();
+        let found = patterns.map(|(index, pattern)| {
+            pattern.find(part.text, |found| may_match_names || index > 0 || !is_name(found))
+        });
+        found.collect::<Option<_>>().filter(|_| !self.is_excluded(part.record))
     }
 }
 
 impl Catalogue {
-    /// Every recovery and context that the line shows, then at most one failure.
-    pub(super) fn verdicts(&self, text: &[u8], trust: Trust) -> Vec<Verdict<'_>> {
-        let text = unquote(text);
-        let candidates = self.prefilter.candidates(&text);
-        let rules = || {
-            let rules = candidates.iter().filter_map(|index| self.rules.get(*index));
-            rules.filter(move |rule| !rule.node_only || trust > Trust::Workload)
-        };
-        let recoveries = rules().filter(|rule| !rule.competes() && rule.matches(&text));
-        let winner = rules().find(|rule| rule.competes() && rule.matches(&text));
-        recoveries.chain(winner).filter_map(|rule| self.verdict(rule, &text)).collect()
+    pub(super) fn candidates(&self, unquoted: &[u8]) -> Candidates<'_> {
+        let indices = self.prefilter.candidates(unquoted);
+        let phrase = |index: &usize| PHRASES.get(index.checked_sub(self.rules.len())?);
+        Candidates {
+            rules: indices.iter().filter_map(|index| self.rules.get(*index)).collect(),
+            phrases: indices.iter().filter_map(phrase).collect(),
+        }
     }
 
-    fn verdict<'a>(&self, rule: &'a Rule, text: &[u8]) -> Option<Verdict<'a>> {
-        let meaning = match &rule.effect {
-            Effect::Signal(meaning) => meaning.clone(),
-            // A context line proves nothing, which is what a recovery of no reason means.
-            Effect::Context(_) => Meaning::Recovery(Vec::new()),
-            Effect::Harmless => return None,
-        };
+    /// Every recovery and context that the part shows, then at most one failure.
+    pub(super) fn verdicts<'a>(&self, rules: &[&'a Rule], part: &Part<'_>) -> Vec<Verdict<'a>> {
+        let rules = || rules.iter().copied().filter(|rule| rule.applies_to(part));
+        let find = |rule: &'a Rule| Some((rule, rule.find(part)?));
+        let recoveries = rules().filter(|rule| !rule.competes()).filter_map(find);
+        let winner = rules().filter(|rule| rule.competes()).find_map(find);
+        let matched = recoveries.chain(winner).filter(|(rule, _)| rule.effect != Effect::Harmless);
+        matched.map(|(rule, found)| self.verdict(rule, &found, part)).collect()
+    }
+
+    fn verdict<'a>(&self, rule: &'a Rule, found: &[Found], part: &Part<'_>) -> Verdict<'a> {
         let mut fields = Fields::new();
-        rule.patterns.iter().for_each(|pattern| pattern.capture(text, &mut fields));
+        found.iter().for_each(|found| found.add_fields(part.text, &mut fields));
         for (name, value) in &rule.fields {
             fields.entry(name.clone()).or_insert_with(|| value.clone());
         }
         let extractors = rule.reason().and_then(|reason| self.extractors.get(reason));
-        extractors.into_iter().flatten().for_each(|pattern| pattern.capture(text, &mut fields));
-        Some(Verdict { rule, meaning, fields })
+        extractors.into_iter().flatten().for_each(|pattern| pattern.capture(part.text, &mut fields));
+        Verdict { rule, fields, ranges: found.iter().map(|found| found.range.clone()).collect() }
     }
 }

@@ -1,18 +1,22 @@
 //! A regular expression that is compiled when a line first needs it: most never are.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use regex_automata::PatternID;
 use regex_automata::meta::Regex;
+use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
+use regex_automata::{Input, PatternID};
 
 use super::literals::{self, Literals};
 use crate::model::Fields;
-use crate::model::text::clean_line;
+use crate::text::{clean_line, without_dumps};
 
 /// The built-in patterns in byte order, each with its literals.
 const BUILT_IN: &[(&str, &[&[u8]])] = include!(concat!(env!("OUT_DIR"), "/literals.rs"));
 const MAX_FIELD_BYTES: usize = 300;
+/// A line that repeats a name must not cost a search for each repeat.
+const MAX_SEARCHES: usize = 16;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MAX_CACHE_BYTES: usize = 64 << 10;
 
@@ -59,23 +63,46 @@ impl Pattern {
         self.regex().is_some_and(|regex| regex.is_match(text))
     }
 
-    pub fn end_of_match(&self, text: &[u8]) -> Option<usize> {
-        Some(self.regex()?.search_half(&text.into())?.offset())
+    /// The first match that `counts`. Its named captures come from the same search.
+    pub fn find(&self, text: &[u8], counts: impl Fn(&Range<usize>) -> bool) -> Option<Found> {
+        let regex = self.regex()?;
+        let (mut captures, mut input) = (regex.create_captures(), Input::new(text));
+        for _ in 0..MAX_SEARCHES {
+            regex.search_captures(&input, &mut captures);
+            let range = captures.get_match()?.range();
+            if counts(&range) {
+                return Some(Found { range, captures });
+            }
+            input.set_start(range.end);
+        }
+        None
     }
 
     /// Adds the named captures that `fields` lacks.
     pub fn capture(&self, text: &[u8], fields: &mut Fields) {
         let Some(regex) = self.regex() else { return };
-        let names = || regex.group_info().pattern_names(PatternID::ZERO).flatten();
-        if names().all(|name| fields.contains_key(name)) {
-            return;
+        if regex.group_info().pattern_names(PatternID::ZERO).flatten().any(|name| !fields.contains_key(name))
+            && let Some(found) = self.find(text, |_| true)
+        {
+            found.add_fields(text, fields);
         }
-        let mut captures = regex.create_captures();
-        regex.captures(text, &mut captures);
-        for name in names() {
-            if let Some(found) = captures.get_group_by_name(name).filter(|found| !found.is_empty()) {
-                let value = || clean_line(&String::from_utf8_lossy(&text[found]), MAX_FIELD_BYTES);
-                fields.entry(name.into()).or_insert_with(value);
+    }
+}
+
+pub struct Found {
+    pub range: Range<usize>,
+    captures: Captures,
+}
+
+impl Found {
+    /// Adds the named captures that `fields` lacks.
+    pub fn add_fields(&self, text: &[u8], fields: &mut Fields) {
+        for name in self.captures.group_info().pattern_names(PatternID::ZERO).flatten() {
+            if let Some(span) = self.captures.get_group_by_name(name).filter(|span| !span.is_empty()) {
+                let text = String::from_utf8_lossy(&text[span]);
+                fields
+                    .entry(name.into())
+                    .or_insert_with(|| clean_line(&without_dumps(&text, &[]), MAX_FIELD_BYTES));
             }
         }
     }

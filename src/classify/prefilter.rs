@@ -3,16 +3,22 @@
 //! An automaton takes a step for each byte, and each step waits for the one before. This looks up
 //! a few bytes, a gram, at every few positions instead. A literal lists as many overlapping grams
 //! as the stride is long, so one of them lies on a sampled position wherever the literal starts.
+//! A short literal would shorten the stride for all, so those are left to a second search.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use super::klog;
 use super::literals::{EVERYDAY, Literals};
+use super::short_literals::ShortLiterals;
 
 /// Shorter grams are met too often in healthy lines, and longer ones leave too short a stride.
 const GRAM_BYTES: usize = 6;
 const WORD_BYTES: usize = size_of::<u64>();
 const MAX_STRIDE: usize = 8;
+/// A shorter literal would leave a stride of less than four.
+const MIN_LITERAL_BYTES: usize = GRAM_BYTES + 3;
+const FIRST_WINDOW_BYTES: usize = 1024;
 const SAMPLES: usize = u64::BITS as usize;
 /// 32 KiB, which stays in the processor's nearest cache.
 const SIEVE_BITS: u32 = 18;
@@ -24,6 +30,8 @@ struct Literal {
     text: Vec<u8>,
     /// The rules that wait for it.
     rules: Vec<usize>,
+    /// Whether it makes a line worth reading by itself.
+    wakes: bool,
 }
 
 impl Literal {
@@ -52,7 +60,8 @@ pub struct Prefilter {
     /// Where the anchors with each shorter hash start.
     buckets: Vec<u32>,
     anchors: Vec<Anchor>,
-    /// The rules that require no plain text, or too little.
+    short: ShortLiterals,
+    /// The rules that require no plain text.
     always: Vec<usize>,
 }
 
@@ -75,21 +84,23 @@ fn hash(gram: u64, bits: u32) -> usize {
 }
 
 impl Prefilter {
-    /// `required` holds each rule's literals. Lines with `extra` pass too, though for no rule.
-    pub fn new(required: Vec<Literals>, extra: &[u8]) -> Self {
-        let mut waiting = BTreeMap::from([(extra.to_ascii_lowercase(), Vec::new())]);
-        let mut always = Vec::new();
+    /// `required` holds each rule's literals. A rule that never `wakes` is a candidate only in lines that
+    /// are read for another's sake.
+    pub fn new(required: Vec<Literals>, wakes: impl Fn(usize) -> bool) -> Self {
+        let mut waiting = BTreeMap::<_, Vec<_>>::new();
         for (rule, literals) in required.into_iter().enumerate() {
-            for literal in literals {
-                let rules = if literal.len() < GRAM_BYTES {
-                    &mut always
-                } else {
-                    waiting.entry(literal).or_default()
-                };
-                rules.push(rule);
-            }
+            literals.into_iter().for_each(|literal| waiting.entry(literal).or_default().push(rule));
         }
-        let literals: Vec<_> = waiting.into_iter().map(|(text, rules)| Literal { text, rules }).collect();
+        let mut always = waiting.remove(&Vec::new()).unwrap_or_default();
+        let (short, long): (Vec<_>, _) =
+            waiting.into_iter().partition(|(text, _)| text.len() < MIN_LITERAL_BYTES);
+        let short = ShortLiterals::new(short).unwrap_or_else(|rules| {
+            always.extend(rules);
+            ShortLiterals::default()
+        });
+        let literal =
+            |(text, rules): (_, Vec<_>)| Literal { text, wakes: rules.iter().copied().any(&wakes), rules };
+        let literals: Vec<_> = long.into_iter().map(literal).collect();
         let stride =
             literals.iter().map(|literal| literal.text.len() + 1 - GRAM_BYTES).fold(MAX_STRIDE, usize::min);
         let mut anchors = anchors(&literals, stride);
@@ -101,7 +112,7 @@ impl Prefilter {
         for bit in anchors.iter().map(|anchor| hash(anchor.gram, SIEVE_BITS)) {
             sieve[bit / 64] |= 1 << (bit % 64);
         }
-        Self { literals, stride, sieve, buckets, anchors, always }
+        Self { literals, stride, sieve, buckets, anchors, short, always }
     }
 
     /// Visits every literal in `bytes`, with a position inside it, from the left.
@@ -156,16 +167,34 @@ impl Prefilter {
         hits
     }
 
+    /// An offset within the first line that a rule could match, or that opens a record of several lines.
     pub fn first(&self, bytes: &[u8]) -> Option<usize> {
         if !self.always.is_empty() && !bytes.is_empty() {
             return Some(0);
         }
-        self.search(bytes, |_, at| ControlFlow::Break(at)).break_value()
+        // Each search stops at its own first find. Windows that double keep one search from running to the
+        // end of the buffer again for every line that another finds.
+        let (mut start, mut length) = (0, FIRST_WINDOW_BYTES);
+        while start < bytes.len() {
+            let line_end = bytes.get(start + length..).and_then(|rest| memchr::memchr(b'\n', rest));
+            let window = &bytes[start..line_end.map_or(bytes.len(), |end| start + length + end + 1)];
+            let other = klog::find_block(window).into_iter().chain(self.short.first(window)).min();
+            let stop = |literal: &Literal, at| {
+                if literal.wakes { ControlFlow::Break(at) } else { ControlFlow::Continue(()) }
+            };
+            let long = self.search(&window[..other.unwrap_or(window.len())], stop).break_value();
+            if let Some(at) = long.or(other) {
+                return Some(start + at);
+            }
+            (start, length) = (start + window.len(), length * 2);
+        }
+        None
     }
 
     /// In rising order.
     pub fn candidates(&self, text: &[u8]) -> Vec<usize> {
         let mut rules = self.always.clone();
+        rules.extend(self.short.rules(text));
         _ = self.search(text, |literal, _| {
             rules.extend(&literal.rules);
             ControlFlow::<()>::Continue(())
@@ -205,11 +234,11 @@ mod tests {
     #[test]
     fn it_agrees_with_a_plain_search_at_every_alignment() {
         let mut random = fastrand::Rng::with_seed(1);
-        for shortest in GRAM_BYTES..16 {
+        for shortest in 3..16 {
             let mut text = |length| (0..length).map(|_| b"ab"[random.usize(..2)]).collect::<Vec<_>>();
             let literals: Vec<_> = (shortest..shortest + 6).map(&mut text).collect();
             let prefilter =
-                Prefilter::new(literals.iter().map(|literal| vec![literal.clone()]).collect(), &[b'z'; 20]);
+                Prefilter::new(literals.iter().map(|literal| vec![literal.clone()]).collect(), |_| true);
             for (before, after) in (0..20)
                 .chain(50..70)
                 .chain(300..330)
@@ -235,11 +264,23 @@ mod tests {
         assert_eq!(prefilter.first(line), None);
     }
 
-    /// One rule with too short a plain text would slow every node down.
+    #[test]
+    fn a_short_literal_wakes_only_its_own_lines_and_leaves_the_stride_long() {
+        let prefilter =
+            Prefilter::new(vec![vec![b"bug: ".into()], vec![b"a long enough text".into()]], |_| true);
+        let quiet = "a quiet line\n".repeat(1000);
+        assert_eq!((prefilter.first(quiet.as_bytes()), prefilter.stride), (None, MAX_STRIDE));
+        for (first, second) in [("BUG: x", "a long enough text"), ("a long enough text", "BUG: x")] {
+            let at = prefilter.first(format!("{quiet}{first}\n{second}").as_bytes()).unwrap();
+            assert!((quiet.len()..quiet.len() + first.len()).contains(&at));
+        }
+    }
+
+    /// One rule with too short a plain text would cost every node a second search.
     #[test]
     fn the_built_in_rules_allow_a_long_stride() {
         let prefilter = crate::classify::Catalogue::load(&Default::default()).unwrap().prefilter;
-        let shortest = prefilter.literals.iter().min_by_key(|literal| literal.text.len()).unwrap();
-        assert!(prefilter.always.is_empty() && prefilter.stride >= 4, "{}", shortest.text.escape_ascii());
+        assert!(prefilter.always.is_empty(), "a rule requires no plain text");
+        assert_eq!(prefilter.short.texts().collect::<Vec<_>>(), Vec::<String>::new());
     }
 }

@@ -21,6 +21,18 @@ pub fn unquote(text: &[u8]) -> Cow<'_, [u8]> {
     plain.into()
 }
 
+/// Where the byte at `offset` of the unquoted text is spelled in `text`.
+pub fn quoted_offset(text: &[u8], mut offset: usize) -> usize {
+    let mut at = 0;
+    while let Some(plain) =
+        memchr::memchr3(b'\\', b'\t', PUNCTUATION, &text[at..]).filter(|plain| *plain < offset)
+    {
+        at += plain + decode(&text[at + plain..]).1;
+        offset -= plain + 1;
+    }
+    at + offset
+}
+
 /// The byte that `text` begins with, and how many bytes spell it.
 fn decode(text: &[u8]) -> (u8, usize) {
     let slashes = text.iter().take_while(|byte| **byte == b'\\').count();
@@ -46,6 +58,7 @@ mod tests {
         for text in [r#"a "b" <c>"#, r#"a \"b\" \u003cc\u003e"#, r#"a\\n\\\"b\\\" \\u003cc>"#, "a\t“b” <c>"]
         {
             assert_eq!(&*super::unquote(text.as_bytes()), br#"a "b" <c>"#);
+            assert!(text[super::quoted_offset(text.as_bytes(), 3)..].starts_with('b'));
         }
         assert_eq!(&*super::unquote(br"a\"), br"a\");
     }

@@ -97,6 +97,7 @@ fn read(paths: &[PathBuf], lines: impl LineSink, end_of_log: impl FnMut(&Summary
 
     impl<L: LineSink, E: FnMut(&Summary)> SavedSink for Sink<L, E> {
         fn end_of_log(&mut self, summary: Summary) {
+            self.0.flush();
             summary.unread.iter().for_each(|unread| output::warn(&printable(&unread.to_string())));
             summary.warnings.iter().for_each(|warning| output::warn(&printable(warning)));
             (self.1)(&summary);

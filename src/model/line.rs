@@ -56,4 +56,7 @@ pub trait LineSink {
     fn first_candidate(&self, bytes: &[u8]) -> Option<usize>;
 
     fn line(&mut self, line: Line<'_>);
+
+    /// Says that a saved log has ended, so that a record whose last line never came is judged too.
+    fn flush(&mut self) {}
 }

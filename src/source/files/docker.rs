@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::find::{Area, Found, Log};
-use super::pods::Selector;
+use super::pods::is_followed;
+use crate::config::PodSelector;
 use crate::host::Root;
 use crate::host::discover::docker::data_root;
 use crate::model::{PodRef, Trust};
@@ -30,7 +31,7 @@ pub struct Docker {
 }
 
 impl Docker {
-    pub fn find(&mut self, selector: &Selector, found: &mut Found<'_>) {
+    pub fn find(&mut self, selector: &PodSelector, found: &mut Found<'_>) {
         let top = self.data_root.clone().unwrap_or_else(|| data_root(found.root)).join("containers");
         let area = Area::new(&top);
         let ids = found.list(&area, &top);
@@ -49,7 +50,7 @@ impl Docker {
                 Some(Container::Kubelet) => {
                     Log::named("container kubelet", Trust::Node, &Area::of_node(&dir))
                 }
-                Some(Container::Pod(pod, name)) if selector.wants(pod, name) => {
+                Some(Container::Pod(pod, name)) if is_followed(selector, pod, name) => {
                     Log::of_pod(pod.clone(), name, &area)
                 }
                 _ => continue,

@@ -11,8 +11,8 @@ use nix::errno::Errno;
 
 use super::docker::Docker;
 use super::glob;
-use super::pods::{self, Selector};
-use crate::config::{RuntimeKind, Settings};
+use super::pods;
+use crate::config::{PodSelector, RuntimeKind, Settings};
 use crate::host::{Layout, Root, distributions, is_absent};
 use crate::model::{Condition, Fault, Origin, PodRef, Trust, Wait};
 use crate::source::envelope::OWN_NAME;
@@ -153,7 +153,7 @@ pub fn is_descriptor_limit(error: &io::Error) -> bool {
 }
 
 pub struct Finder {
-    selector: Selector,
+    selector: PodSelector,
     docker: Docker,
     globs: Vec<String>,
     uses_journal: bool,
@@ -167,7 +167,7 @@ pub struct Finder {
 impl Finder {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            selector: Selector::new(&settings.pods),
+            selector: PodSelector::new(&settings.pods),
             docker: Docker::default(),
             globs: settings.files.paths.clone(),
             uses_journal: settings.journal.enabled,

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use globset::{Glob, GlobSet};
-
 use super::find::{Area, Found, Log};
-use crate::config::Pods;
+use crate::config::PodSelector;
 use crate::model::PodRef;
 use crate::source::envelope::OWN_NAME;
 use crate::source::paths;
@@ -16,37 +14,12 @@ const LINKS: &str = "/var/log/containers";
 /// A container's present run and the one before, which is all that the kubelet keeps.
 const RUNS: usize = 2;
 
-/// Which containers are followed.
-pub struct Selector {
-    is_enabled: bool,
-    namespaces: GlobSet,
-    names: GlobSet,
-    bad_glob: Option<String>,
+/// nodehound's own log repeats the lines that it has found, so it is never followed.
+pub fn is_followed(selector: &PodSelector, pod: &PodRef, container: &str) -> bool {
+    container != OWN_NAME && selector.wants(pod)
 }
 
-impl Selector {
-    pub fn new(settings: &Pods) -> Self {
-        let mut bad_glob = None;
-        let mut compile = |patterns: &[String]| {
-            let good = |pattern: &String| {
-                Glob::new(pattern).map_err(|error| bad_glob = Some(error.to_string())).ok()
-            };
-            GlobSet::new(patterns.iter().filter_map(good)).unwrap_or_default()
-        };
-        let (namespaces, names) = (compile(&settings.namespaces), compile(&settings.names));
-        Self { is_enabled: settings.enabled, namespaces, names, bad_glob }
-    }
-
-    fn wants_pod(&self, pod: &PodRef) -> bool {
-        self.is_enabled && (self.namespaces.is_match(&pod.namespace) || self.names.is_match(&pod.name))
-    }
-
-    pub fn wants(&self, pod: &PodRef, container: &str) -> bool {
-        container != OWN_NAME && self.wants_pod(pod)
-    }
-}
-
-pub fn find(selector: &Selector, found: &mut Found<'_>) {
+pub fn find(selector: &PodSelector, found: &mut Found<'_>) {
     if !selector.is_enabled {
         return;
     }
@@ -56,7 +29,7 @@ pub fn find(selector: &Selector, found: &mut Found<'_>) {
     let mut unnamed = BTreeSet::new();
     for name in found.list(&area, top) {
         match paths::pod_directory(&name.to_string_lossy()) {
-            Some(pod) if selector.wants_pod(&pod) => containers(&top.join(name), &pod, &area, found),
+            Some(pod) if selector.wants(&pod) => containers(&top.join(name), &pod, &area, found),
             Some(_) => {}
             None => _ = unnamed.insert(name),
         }
@@ -68,7 +41,7 @@ pub fn find(selector: &Selector, found: &mut Found<'_>) {
     for link in found.list(&area, LINKS.as_ref()).iter().map(|name| Path::new(LINKS).join(name)) {
         let name = link.to_string_lossy();
         let Some((pod, container)) =
-            paths::pod(&name).filter(|(pod, container)| selector.wants(pod, container))
+            paths::pod(&name).filter(|(pod, container)| is_followed(selector, pod, container))
         else {
             continue;
         };
