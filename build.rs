@@ -20,12 +20,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     names.sort();
     let (mut files, mut required, mut known) = (String::new(), BTreeMap::new(), phrases::Phrases::new());
+    let mut variants = BTreeMap::<String, String>::new();
     for name in names {
         let text = fs::read_to_string(format!("rules/{name}"))?;
         writeln!(files, "({:?}, {text:?}),", format!("rules/{name}"))?;
         let file: toml::Table = text.parse().map_err(|error| format!("rules/{name}: {error}"))?;
         if let Some(given) = file.get("phrases") {
             known.extend(given.clone().try_into::<phrases::Phrases>()?);
+        }
+        for entry in file.get("variant").and_then(toml::Value::as_array).into_iter().flatten() {
+            let text = |key| entry.get(key)?.as_str();
+            let (reason, variant) =
+                text("reason").zip(text("name")).ok_or("a variant needs a reason and a name")?;
+            let constant = variant.to_uppercase().replace('-', "_");
+            let constants = variants.entry(snake_case(reason)).or_default();
+            writeln!(constants, "pub const {constant}: Variant = Variant({variant:?});")?;
         }
         for pattern in patterns(&file) {
             let pattern = phrases::expand(pattern, &known)
@@ -40,8 +49,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     let required: String =
         required.iter().map(|(pattern, found)| format!("({pattern:?}, &[{found}]),\n")).collect();
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    let module =
+        |(reason, constants)| format!("pub mod {reason} {{\nuse crate::model::Variant;\n{constants}}}\n");
+    fs::write(out.join("variants.rs"), variants.iter().map(module).collect::<String>())?;
     fs::write(out.join("rules.rs"), format!("&[{files}]"))?;
     Ok(fs::write(out.join("literals.rs"), format!("&[{required}]"))?)
+}
+
+fn snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for (before, letter) in ['A'].into_iter().chain(name.chars()).zip(name.chars()) {
+        if letter.is_ascii_uppercase() && !before.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.push(letter.to_ascii_lowercase());
+    }
+    snake
 }
 
 fn patterns(file: &toml::Table) -> Vec<&str> {

@@ -59,7 +59,6 @@ pub fn envelopes(bytes: &[u8]) {
     for text in bytes.split(|byte| *byte == b'\n') {
         classifier.line(Line { origin: &origin, text, time: None, host: None, program: None, number: 0 });
     }
-    scan.end_of_log(None, None);
     for problem in scan.report().problems {
         let shown = nodehound::sink::text::Style::PLAIN.problem(&problem);
         assert!(!shown.contains(|c: char| c.is_control() && c != '\n'), "{shown:?}");
@@ -81,17 +80,15 @@ pub fn conflist(bytes: &[u8]) {
 pub fn state(bytes: &[u8]) {
     let Ok(mut saved) = Checkpoint::parse(bytes) else { return };
     let now = jiff::Timestamp::constant(1_800_000_000, 0);
-    let context = Context { started: Some(now), ..Context::new(&CATALOGUE.reasons, &SETTINGS) };
-    saved.tracker.clamp(now);
-    saved.tracker.next_opening(&context);
-    saved.tracker.advance(now, now, &context);
-    let findings = saved.tracker.findings();
-    diagnose::conditions(findings, None, &context);
-    for (kind, problem) in
-        saved.announced.update(diagnose::problems(findings, None, &context), findings, now, &context)
-    {
+    let context = Context::new(&CATALOGUE.reasons, &SETTINGS);
+    saved.timeline.resume(now, Some(now));
+    saved.timeline.next_look("cni");
+    saved.timeline.retire(now, &context);
+    diagnose::conditions(&saved.timeline, &CATALOGUE.condition_types(), &context, now);
+    for (kind, problem) in saved.announced.update(&diagnose::diagnose(&saved.timeline, &context, now), now) {
         saved.outbox.push(nodehound::model::Change::new(kind, problem, "node", now));
     }
-    saved.outbox.mark_shown(saved.outbox.newest());
-    assert_eq!(Checkpoint::parse(&serde_json::to_vec(&saved).unwrap()).unwrap().tracker, saved.tracker);
+    saved.outbox.advance("output", saved.outbox.newest());
+    saved.outbox.trim();
+    assert_eq!(Checkpoint::parse(&serde_json::to_vec(&saved).unwrap()).unwrap().timeline, saved.timeline);
 }

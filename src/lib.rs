@@ -7,6 +7,7 @@ pub mod config;
 pub mod daemon;
 pub mod demo;
 pub mod diagnose;
+pub mod engine;
 pub mod fix;
 pub mod host;
 pub mod kube;

@@ -4,18 +4,20 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::context::{DEFAULT_WITHIN, Scope};
+use super::declarations;
 use super::literals::{self, Literals};
 use super::matcher::prefilter;
 use super::pattern::Pattern;
 use super::prefilter::Prefilter;
 use super::spec::{From, Place, ReasonSpec, RuleSpec, Specs};
 use crate::config::{Document, Holds, PodSelector, Settings, did_you_mean};
-use crate::model::{Fields, Hold, Meaning, Reason, Reasons};
+use crate::model::{Condition, Failure, Fields, Hold, Meaning, Reason, Reasons};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
+const CONDITIONS_FILE: &str = "rules/00-conditions.toml";
 const DEFAULT_PRIORITY: i32 = 50;
 const DEFAULT_CLOSE_AFTER: Duration = Duration::from_mins(10);
 
@@ -47,7 +49,7 @@ impl Rule {
     /// The reason that a matching line is given.
     pub fn reason(&self) -> Option<&str> {
         match &self.effect {
-            Effect::Signal(Meaning::Failure { reason, .. }) => Some(reason),
+            Effect::Signal(Meaning::Failure(failure)) => Some(&failure.reason),
             _ => None,
         }
     }
@@ -67,6 +69,8 @@ impl Rule {
 
 #[derive(Debug)]
 pub struct Catalogue {
+    /// Each Node condition with its description, in the order of their declarations.
+    pub conditions: Vec<(Condition, String)>,
     pub reasons: Reasons,
     /// In the order in which they win.
     pub rules: Vec<Rule>,
@@ -80,7 +84,7 @@ pub(super) fn with_specs<T>(
     settings: &Settings,
     use_specs: impl FnOnce(&Specs<'_>) -> Result<T>,
 ) -> Result<T> {
-    let built_in = BUILT_IN.iter().filter(|_| settings.rules.built_in);
+    let built_in = BUILT_IN.iter().filter(|(name, _)| settings.rules.built_in || *name == CONDITIONS_FILE);
     let built_in: Vec<_> =
         built_in.map(|&(name, text)| Document { name: name.into(), text: text.into() }).collect();
     let own = settings.rules.dir.as_deref().map(Document::read_dir).transpose()?.unwrap_or_default();
@@ -101,6 +105,10 @@ impl Catalogue {
         Ok(catalogue)
     }
 
+    pub fn condition_types(&self) -> Vec<Condition> {
+        self.conditions.iter().map(|(condition, _)| condition.clone()).collect()
+    }
+
     pub fn unknown_reason(&self, name: &str) -> String {
         unknown_reason(name, self.reasons.keys().map(String::as_str))
     }
@@ -113,6 +121,8 @@ impl Catalogue {
             let patterns = spec.extract.iter().flatten().map(|source| Ok(parse(place, "extract", source)?.0));
             extractors.insert(spec.name.clone(), patterns.collect::<Result<_>>()?);
         }
+        declarations::add_variants(specs, &mut reasons)?;
+        let conditions = declarations::conditions(specs)?;
         let mut rules = Vec::new();
         for (place, spec) in &specs.rules {
             if spec.disabled != Some(true) {
@@ -128,11 +138,11 @@ impl Catalogue {
         rules.sort_by_key(|(rule, _)| (Reverse(rule.priority), rule.built_in));
         let (rules, required): (Vec<_>, _) = rules.into_iter().unzip();
         let prefilter = prefilter(&rules, required);
-        Ok(Self { reasons, rules, extractors, prefilter, pods: PodSelector::new(&settings.pods) })
+        Ok(Self { conditions, reasons, rules, extractors, prefilter, pods: PodSelector::new(&settings.pods) })
     }
 }
 
-fn unknown_reason<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn unknown_reason<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     format!("unknown reason `{name}`{}", did_you_mean(name, known))
 }
 
@@ -154,12 +164,7 @@ fn parse(place: &Place<'_>, key: &str, source: &str) -> Result<(Pattern, Literal
 
 fn compile_reason(place: &Place<'_>, spec: &ReasonSpec, specs: &Specs<'_>, holds: &Holds) -> Result<Reason> {
     let name = &spec.name;
-    let camel_case =
-        name.starts_with(|c: char| c.is_ascii_uppercase()) && name.bytes().all(|b| b.is_ascii_alphanumeric());
-    ensure!(
-        camel_case && name.len() <= 64,
-        place.error("name", "a name is up to 64 letters and digits, in UpperCamelCase")
-    );
+    declarations::check_name(place, name)?;
 
     let explains = spec.explains.clone().unwrap_or_default();
     let (mut downstream, mut left) = (BTreeSet::new(), explains.clone());
@@ -183,11 +188,13 @@ fn compile_reason(place: &Place<'_>, spec: &ReasonSpec, specs: &Specs<'_>, holds
         severity: place.required("severity", spec.severity)?,
         summary: place.required("summary", spec.summary.as_deref())?.trim().into(),
         advice: place.required("advice", spec.advice.as_deref())?.trim().into(),
-        condition: spec.condition,
+        variants: BTreeMap::new(),
+        condition: spec.condition.clone(),
         subject: spec.subject.clone(),
         explains,
         downstream,
         hold: hold.map_err(|cause| place.error("hold", cause))?.unwrap_or(Hold::NONE),
+        lasting: spec.lasting.unwrap_or(false),
         close_after: spec.close_after.map_or(DEFAULT_CLOSE_AFTER, |span| span.0),
     })
 }
@@ -205,12 +212,14 @@ fn compile_rule(
             from = from.or(reason.from);
             let hold =
                 spec.hold.as_ref().or(reason.hold.as_ref()).map(|hold| hold.resolve(holds)).transpose();
-            Effect::Signal(Meaning::Failure {
+            Effect::Signal(Meaning::Failure(Failure {
                 reason: name.clone(),
                 severity: place.required("severity", spec.severity.or(reason.severity))?,
                 hold: hold.map_err(|cause| place.error("hold", cause))?.unwrap_or(Hold::NONE),
                 alone: spec.alone.unwrap_or(true),
-            })
+                variant: declarations::variant_of(place, spec, specs)?,
+                priority: spec.priority.unwrap_or(DEFAULT_PRIORITY),
+            }))
         }
         (None, Some(names), false, None) => {
             names.iter().try_for_each(|name| find_reason(specs, place, "recovers", name).map(drop))?;

@@ -69,7 +69,7 @@ impl Memory {
             });
             return None;
         }
-        if let Meaning::Failure { reason, .. } = &signal.meaning {
+        if let Meaning::Failure(crate::model::Failure { reason, .. }) = &signal.meaning {
             let mut lenders: Vec<_> = self.0.iter().filter(|old| old.applies_to(reason, line)).collect();
             lenders.sort_by_key(|old| Reverse(old.priority));
             for old in lenders {

@@ -3,6 +3,7 @@
 mod blocks;
 mod catalogue;
 mod context;
+mod declarations;
 mod dump;
 mod evidence;
 mod examples;

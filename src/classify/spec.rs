@@ -19,9 +19,29 @@ struct RuleFile {
     #[serde(default)]
     phrases: Phrases,
     #[serde(default)]
+    condition: Vec<Spanned<ConditionSpec>>,
+    #[serde(default)]
+    variant: Vec<Spanned<VariantSpec>>,
+    #[serde(default)]
     reason: Vec<Spanned<ReasonSpec>>,
     #[serde(default)]
     rule: Vec<Spanned<RuleSpec>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConditionSpec {
+    pub name: String,
+    pub description: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VariantSpec {
+    pub reason: String,
+    pub name: String,
+    pub summary: Option<String>,
+    pub advice: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +56,7 @@ pub struct ReasonSpec {
     pub explains: Option<Vec<String>>,
     pub hold: Option<TextOr<HoldSpec>>,
     pub close_after: Option<Span>,
+    pub lasting: Option<bool>,
     pub from: Option<From>,
     pub extract: Option<Vec<String>>,
 }
@@ -46,6 +67,7 @@ pub struct RuleSpec {
     pub id: String,
     pub disabled: Option<bool>,
     pub reason: Option<String>,
+    pub variant: Option<String>,
     pub recovers: Option<Vec<String>>,
     pub harmless: Option<bool>,
     pub context: Option<Vec<String>>,
@@ -80,6 +102,7 @@ pub struct HoldSpec {
     r#for: Option<Span>,
     gap: Option<Span>,
     after_boot: Option<Span>,
+    workloads: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -131,6 +154,7 @@ impl TextOr<HoldSpec> {
                 span: or(hold.r#for, Hold::NONE.span),
                 gap: or(hold.gap, Hold::NONE.gap),
                 after_boot: or(hold.after_boot, Hold::NONE.after_boot),
+                workloads: hold.workloads.unwrap_or(Hold::NONE.workloads),
             }),
         }
     }
@@ -162,7 +186,9 @@ impl Place<'_> {
 /// Every reason and rule, in the order of first mention, with later changes laid over it.
 #[derive(Default)]
 pub struct Specs<'a> {
+    pub conditions: Vec<(Place<'a>, ConditionSpec)>,
     pub reasons: Vec<(Place<'a>, ReasonSpec)>,
+    pub variants: Vec<(Place<'a>, VariantSpec)>,
     pub rules: Vec<(Place<'a>, RuleSpec)>,
     /// Those of the files so far. A file's own never change what an earlier one meant.
     phrases: Phrases,
@@ -184,6 +210,26 @@ impl<'a> Specs<'a> {
             *old = new;
             Ok(())
         };
+        for entry in file.condition {
+            let (place, new) = (place(entry.span().start), entry.into_inner());
+            let Some((old_place, old)) = self.conditions.iter_mut().find(|(_, old)| old.name == new.name)
+            else {
+                self.conditions.push((place, new));
+                continue;
+            };
+            replace(old_place, place, &new.name)?;
+            lay_over!(old, new: description);
+        }
+        for entry in file.variant {
+            let (place, new) = (place(entry.span().start), entry.into_inner());
+            let same = |old: &VariantSpec| (&old.reason, &old.name) == (&new.reason, &new.name);
+            let Some((old_place, old)) = self.variants.iter_mut().find(|(_, old)| same(old)) else {
+                self.variants.push((place, new));
+                continue;
+            };
+            replace(old_place, place, &new.name)?;
+            lay_over!(old, new: summary, advice);
+        }
         for entry in file.reason {
             let (place, mut new) = (place(entry.span().start), entry.into_inner());
             self.expand(&place, "extract", new.extract.iter_mut().flatten())?;
@@ -192,7 +238,7 @@ impl<'a> Specs<'a> {
                 continue;
             };
             replace(old_place, place, &new.name)?;
-            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, from, extract);
+            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, from, extract);
         }
         for entry in file.rule {
             let (place, mut new) = (place(entry.span().start), entry.into_inner());
@@ -210,13 +256,15 @@ impl<'a> Specs<'a> {
                 || new.context.is_some()
             {
                 old.context = new.context;
+                // A variant is one reason's, so it does not go with the rule to another.
+                old.variant.take_if(|_| old.reason != new.reason);
                 (old.reason, old.recovers, old.harmless) = (new.reason, new.recovers, new.harmless);
             }
             // The old examples were written for the old pattern.
             if new.pattern.is_some() {
                 (old.matches, old.ignores) = (None, None);
             }
-            lay_over!(old, new: disabled, pattern, requires, unless, fields, priority, severity, hold, from, alone, within, matches, ignores);
+            lay_over!(old, new: disabled, variant, pattern, requires, unless, fields, priority, severity, hold, from, alone, within, matches, ignores);
         }
         Ok(())
     }

@@ -15,8 +15,10 @@ pub const SET_VARIABLE: &str = "NODEHOUND_SET";
 /// Watches a Kubernetes node, and names the one cause of its trouble and the remedy
 #[derive(Parser)]
 #[command(name = "nodehound", version)]
-#[command(after_help = "check, scan and status exit 0 with no open problem of severity warning or above, \
-    1 with one, and 2 when they could not do their job.")]
+#[command(
+    after_help = "check, scan, status and history exit 0 with no open problem of severity warning or above, \
+    1 with one, and 2 when they could not do their job."
+)]
 pub struct Args {
     #[command(flatten)]
     pub common: Common,
@@ -53,7 +55,7 @@ impl Common {
     }
 
     pub fn sources(&self) -> Sources {
-        Sources { file: self.config.clone(), overrides: self.set.clone() }
+        Sources { file: self.config.clone(), overrides: self.set.clone(), repairs: crate::fix::names() }
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -69,6 +71,8 @@ pub enum Command {
     Check(Check),
     /// Diagnose from saved logs
     Scan(Scan),
+    /// Show what opened and closed, and what changed on the node
+    History(History),
     /// Show the planned repairs as diffs, or apply them
     Fix(Fix),
     /// Revert the last repair, or the one named
@@ -176,6 +180,20 @@ pub struct Scan {
     /// Give a verdict for each matching line instead of a diagnosis
     #[arg(long)]
     pub lines: bool,
+    #[command(flatten)]
+    pub threshold: Threshold,
+}
+
+#[derive(clap::Args)]
+pub struct History {
+    #[command(flatten)]
+    pub node: NodeArgs,
+    /// Leave out what ended before this time: 2h, yesterday, 03:00 or 2026-05-01 03:00
+    #[arg(long, value_name = "TIME", value_parser = super::history::parse_time, allow_hyphen_values = true)]
+    pub since: Option<jiff::Timestamp>,
+    /// Leave out what began after this time
+    #[arg(long, value_name = "TIME", value_parser = super::history::parse_time, allow_hyphen_values = true)]
+    pub until: Option<jiff::Timestamp>,
     #[command(flatten)]
     pub threshold: Threshold,
 }

@@ -1,32 +1,28 @@
 //! `nodehound check`
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::args::{Check, Common};
-use super::look::{Look, saved_state};
 use super::{cluster, output};
-use crate::classify::Catalogue;
-use crate::diagnose::{self, Context};
+use crate::diagnose;
+use crate::engine::{Setup, once};
 use crate::model::Report;
 
 pub fn run(common: &Common, args: &Check) -> Result<ExitCode> {
-    let settings = args.node.sources(common).load()?;
-    let catalogue = Arc::new(Catalogue::load(&settings)?);
-    let context = Context::new(&catalogue.reasons, &settings);
+    let setup = Setup::load(&args.node.sources(common))?;
     let (report, scope) = if args.cluster {
-        let audit = cluster::audit(&settings)?;
+        let (audit, context) = (cluster::audit(&setup.settings, &setup.catalogue)?, setup.context());
         let problems = audit.faults.iter().filter_map(|fault| diagnose::problem_of(fault, &context));
         let mut problems: Vec<_> = problems.collect();
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));
         (Report::new(None, problems, audit.checked), "in the cluster".into())
     } else {
         let root = args.node.root()?;
-        let look = Look::take(&root, &settings, &catalogue, saved_state(&root, &settings).knowledge());
-        let problems = diagnose::problems(look.tracker.findings(), look.node.as_deref(), &context);
-        let report = Report::new(look.node, problems, look.checked);
+        let (engine, at) = once::look(&root, &setup, &once::saved_state(&root, &setup.settings).1);
+        let (problems, checked) = (engine.diagnosis(at).problems(), engine.checked().cloned().collect());
+        let report = Report::new(engine.identity().name.clone(), problems, checked);
         let scope = output::on_node(&report);
         (report, scope)
     };

@@ -6,22 +6,24 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::args::{Cleanup, Common, Format};
-use super::look::saved_state;
 use super::{cluster, output};
+use crate::engine::once::{recalled, saved_state};
+use crate::host::Snapshot;
 use crate::model::SCHEMA;
 use crate::model::text::printable;
-use crate::probe::survey::Survey;
+use crate::probe::identity;
 
 pub fn run(common: &Common, args: &Cleanup) -> Result<ExitCode> {
     let (root, settings) = (args.node.live_root()?, args.node.sources(common).load()?);
     let nodes = if args.cluster {
         cluster::cleanup(&root, &settings, None, None)?
     } else {
-        let Survey { layout, identity } =
-            Survey::take(&root, &settings, &saved_state(&root, &settings).knowledge());
+        let (node, known) =
+            (Snapshot::take(&root, &settings, None), recalled(&saved_state(&root, &settings).1));
         let name =
-            identity.node_name.context("cannot tell this node's name; give it with --set node.name=NAME")?;
-        cluster::cleanup(&root, &settings, Some(&name), layout.kubelet.kubeconfig.as_deref())?
+            identity::KIND.look_once(&node, &settings, &known).identity.and_then(|identity| identity.name);
+        let name = name.context("cannot tell this node's name; give it with --set node.name=NAME")?;
+        cluster::cleanup(&root, &settings, Some(&name), node.layout.kubelet.kubeconfig.as_deref())?
     };
     match common.format() {
         Format::Json => output::print_json(&json!({"schema": SCHEMA, "nodes": nodes}))?,

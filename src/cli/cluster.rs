@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use crate::classify::Catalogue;
 use crate::config::Settings;
 use crate::fix::cluster::repair;
 use crate::host::Root;
@@ -16,18 +17,23 @@ fn connect(routes: Vec<Route>) -> Result<Api> {
     Ok(Api::new(kube::runtime()?, routes).patient())
 }
 
-fn inspect(settings: &Settings) -> Result<(Api, Audit)> {
+fn inspect(settings: &Settings, catalogue: &Catalogue) -> Result<(Api, Audit)> {
     let api = connect(credentials::for_caller(&settings.kubernetes)?)?;
-    let audit = Audit::of(&api).with_context(|| format!("cannot audit {}", api.describe()))?;
+    let audit = Audit::of(&api, &catalogue.condition_types())
+        .with_context(|| format!("cannot audit {}", api.describe()))?;
     Ok((api, audit))
 }
 
-pub fn audit(settings: &Settings) -> Result<ProbeReport> {
-    Ok(inspect(settings)?.1.into_report())
+pub fn audit(settings: &Settings, catalogue: &Catalogue) -> Result<ProbeReport> {
+    Ok(inspect(settings, catalogue)?.1.into_report())
 }
 
-pub fn fix(settings: &Settings, apply: bool) -> Result<Vec<(Fault, ChangeKind, FixReport)>> {
-    let (api, audit) = inspect(settings)?;
+pub fn fix(
+    settings: &Settings,
+    catalogue: &Catalogue,
+    apply: bool,
+) -> Result<Vec<(Fault, ChangeKind, FixReport)>> {
+    let (api, audit) = inspect(settings, catalogue)?;
     // Otherwise "nothing to repair" could mean that nothing was looked at.
     for check in audit
         .checked
@@ -63,11 +69,14 @@ pub fn cleanup(
     };
     let nodes = nodes.with_context(|| format!("cannot read Nodes at {}", api.describe()))?;
 
+    let types = Catalogue::load(settings)?.condition_types();
     let (mut cleaned, mut failed) = (Vec::new(), Vec::new());
-    for name in
-        nodes.iter().filter(|node| node.own_conditions().next().is_some()).map(|node| &node.metadata.name)
+    for name in nodes
+        .iter()
+        .filter(|node| node.own_conditions(&types).next().is_some())
+        .map(|node| &node.metadata.name)
     {
-        match node::remove_own_conditions(&api, name) {
+        match node::remove_conditions(&api, name, &types) {
             Ok(_) => cleaned.push(name.clone()),
             Err(error) if error.ends_everything() => {
                 bail!("stopped at {name}, with {} cleaned: {error}", cleaned.len())

@@ -19,16 +19,25 @@ use crate::sink::text::Style;
 pub struct Explanation<'a> {
     pub reason: &'a str,
     pub severity: Severity,
-    pub condition: Option<Condition>,
+    pub condition: Option<&'a Condition>,
     pub subject: Option<&'a str>,
     pub summary: String,
     pub advice: String,
+    /// The further wordings that rules and probes may choose.
+    pub variants: Vec<ShownVariant<'a>>,
     pub opens: String,
     pub closes: String,
     pub explains: &'a [String],
     pub explained_by: Vec<&'a str>,
     pub rules: Vec<ShownRule<'a>>,
     pub recoveries: Vec<ShownRule<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct ShownVariant<'a> {
+    pub name: &'a str,
+    pub summary: Option<String>,
+    pub advice: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +58,9 @@ fn opens(hold: &Hold) -> String {
         (count, true) => format!("after {count} lines"),
         (count, false) => format!("after {count} lines over {}", spoken(hold.span)),
     };
+    if hold.workloads > 1 {
+        _ = write!(words, ", in {} unrelated workloads", hold.workloads);
+    }
     if !hold.after_boot.is_zero() {
         _ = write!(words, ", and {} after boot", spoken(hold.after_boot));
     }
@@ -70,13 +82,19 @@ impl<'a> Explanation<'a> {
                 format!("on recovery, or after {} of quiet", spoken(reason.close_after)),
             ),
         };
+        let variants = reason.variants.iter().map(|(name, wording)| ShownVariant {
+            name,
+            summary: wording.summary.as_ref().map(|summary| render_summary(summary, &Fields::new())),
+            advice: wording.advice.as_ref().map(|advice| render_advice(advice, &Fields::new())),
+        });
         Self {
             reason: &reason.name,
             severity: reason.severity,
-            condition: reason.condition,
+            condition: reason.condition.as_ref(),
             subject: reason.subject.as_deref(),
             summary: render_summary(&reason.summary, &Fields::new()),
             advice: render_advice(&reason.advice, &Fields::new()),
+            variants: variants.collect(),
             opens,
             closes,
             explains: &reason.explains,
@@ -104,6 +122,11 @@ impl<'a> Explanation<'a> {
             if !value.is_empty() {
                 _ = writeln!(out, "  {name:12}  {value}");
             }
+        }
+        for variant in &self.variants {
+            let summary = variant.summary.as_ref().unwrap_or(&self.summary);
+            _ = writeln!(out, "\n{}: {summary}", style.bold(&format!("Variant {}", variant.name)));
+            out.extend(variant.advice.as_ref().map(|advice| style.advice(advice)));
         }
         out
     }

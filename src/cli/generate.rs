@@ -36,10 +36,14 @@ fn reasons_page() -> Result<String> {
         or less severe on this node's runtime than the table says, and a single wording may have a hold of its own.\n\n\
         This page is made from `rules/` by `nodehound generate reasons`.\n",
     );
-    for condition in crate::model::Condition::ALL.map(Some).into_iter().chain([None]) {
-        writeln!(page, "\n## {}\n", condition.map_or("No condition", |condition| condition.as_str()))?;
+    for declared in catalogue.conditions.iter().map(Some).chain([None]) {
+        let condition = declared.map(|(condition, _)| condition);
+        match declared {
+            Some((condition, description)) => writeln!(page, "\n## {condition}\n\n{description}.\n")?,
+            None => writeln!(page, "\n## No condition\n")?,
+        }
         writeln!(page, "| Reason | Severity | Meaning | Opens | Explains |\n|---|---|---|---|---|")?;
-        for reason in catalogue.reasons.values().filter(|reason| reason.condition == condition) {
+        for reason in catalogue.reasons.values().filter(|reason| reason.condition.as_ref() == condition) {
             let Explanation { reason, severity, summary, opens, explains, .. } =
                 Explanation::of(reason, &catalogue);
             writeln!(

@@ -8,7 +8,7 @@ mod demo;
 mod explain;
 mod fix;
 mod generate;
-mod look;
+mod history;
 mod output;
 mod rules;
 mod run;
@@ -86,6 +86,7 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
         Command::Rules(command) => rules::run(&common, command),
         Command::Run(args) => run::run(&common, &args),
         Command::Check(args) => check::run(&common, &args),
+        Command::History(args) => history::run(&common, &args),
         Command::Status(threshold) => status::run(&common, threshold.fail_on),
         Command::Fix(args) => fix::run(&common, &args),
         Command::Undo(args) => undo::run(&common, &args),

@@ -12,9 +12,9 @@ use serde::Serialize;
 use super::args::{self, Common, Format};
 use super::output;
 use crate::classify::{Catalogue, Classifier};
-use crate::diagnose::{Context, Scan};
+use crate::diagnose::{Context, SavedLog, Scan};
 use crate::model::text::{counted, printable};
-use crate::model::{Fields, Line, LineSink, Meaning, Signal};
+use crate::model::{Failure, Fields, Line, LineSink, Signal};
 use crate::source::saved::{self, SavedSink, Summary};
 
 pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {
@@ -32,7 +32,8 @@ pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {
     let observe = |signal: Signal, line: &Line<'_>| scan.borrow_mut().observe(&signal, line.host);
     read(paths, Classifier::new(catalogue.clone(), observe), |summary| {
         lines += summary.lines;
-        scan.borrow_mut().end_of_log(summary.end, summary.pod.as_ref());
+        let Summary { node, program, pod, start, end, .. } = summary.clone();
+        scan.borrow_mut().end_of_log(SavedLog { node, program, pod, start, end });
     })?;
     let scope = format!("in {}", counted(lines as usize, "line"));
     output::report(&scan.into_inner().report(), &scope, common.format(), args.threshold.fail_on)
@@ -55,7 +56,7 @@ fn print_verdicts(
     let mut out = BufWriter::new(io::stdout().lock());
     let (mut written, mut failing) = (Ok(()), false);
     let print = |signal: Signal, line: &Line<'_>| {
-        let Meaning::Failure { reason, severity, alone: true, .. } = &signal.meaning else { return };
+        let Some(Failure { reason, severity, alone: true, .. }) = signal.meaning.failure() else { return };
         failing |= fail_on.is_met_by(*severity);
         let verdict =
             LineVerdict { path: &line.origin.name, line: line.number, reason, fields: &signal.fields };

@@ -17,6 +17,8 @@ pub struct Sources {
     pub file: Option<PathBuf>,
     /// Each is `KEY=VALUE`.
     pub overrides: Vec<String>,
+    /// The names of the repairs, which are the keys of `[fix]`.
+    pub repairs: Vec<&'static str>,
 }
 
 impl Sources {
@@ -32,6 +34,7 @@ impl Sources {
         let mut silencer = String::new();
         for document in documents {
             // Each is checked alone, while an error can still be given its line.
+            super::Fix::check_keys_in(&document, &self.repairs)?;
             document.parse::<Settings>()?;
             let fragment: Table = document.parse()?;
             if let Some(kept) = fragment.get("silence") {
@@ -41,7 +44,8 @@ impl Sources {
             merge(&mut merged, fragment);
         }
         for assignment in &self.overrides {
-            let fragment = parse_override(assignment).map_err(|cause| anyhow!("--set {assignment}: {cause}"));
+            let fragment = parse_override(assignment, &self.repairs)
+                .map_err(|cause| anyhow!("--set {assignment}: {cause}"));
             merge(&mut merged, fragment?);
         }
         let mut settings: Settings = merged.try_into()?;
@@ -74,7 +78,7 @@ fn merge(base: &mut Table, fragment: Table) {
 }
 
 /// A value may be TOML, a bare string or a list with commas; the key's type decides.
-fn parse_override(assignment: &str) -> Result<Table, String> {
+fn parse_override(assignment: &str, repairs: &[&str]) -> Result<Table, String> {
     let (key, text) = assignment.split_once('=').ok_or("expected KEY=VALUE")?;
     let nest = |value: Value| {
         let mut names = key.trim().rsplit('.').map(String::from);
@@ -83,11 +87,9 @@ fn parse_override(assignment: &str) -> Result<Table, String> {
     };
     let checked = |value: Value| {
         let fragment = nest(value);
-        fragment
-            .clone()
-            .try_into::<Settings>()
-            .map(|_| fragment)
-            .map_err(|error| plain_words(error.message()))
+        let settings =
+            fragment.clone().try_into::<Settings>().map_err(|error| plain_words(error.message()))?;
+        settings.fix.check_keys(repairs).map(|()| fragment)
     };
     let list = text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect();
     let as_toml = text.parse().ok().and_then(|value| checked(value).ok());
@@ -108,7 +110,8 @@ mod tests {
         fs::write(dir.path().join("config.toml"), main).unwrap();
         fs::write(dir.path().join("config.d/10-a.toml"), drop_in).unwrap();
         let overrides = overrides.iter().map(ToString::to_string).collect();
-        let sources = Sources { file: Some(dir.path().join("config.toml")), overrides };
+        let sources =
+            Sources { file: Some(dir.path().join("config.toml")), overrides, repairs: crate::fix::names() };
         sources
             .load()
             .map_err(|error| format!("{error:#}").replace(&format!("{}/", dir.path().display()), ""))
@@ -120,7 +123,10 @@ mod tests {
             ["holds.absent=5s", "cni.bin-dirs=/a,/b", "node.runtime-version=1.6", "pods.enabled=false"];
         let settings =
             load(b"[fix]\nhostname = 'on'\ncni-bom = 'on'", "fix.cni-bom = 'off'", &overrides).unwrap();
-        assert_eq!((settings.fix.hostname, settings.fix.cni_bom), (FixMode::On, FixMode::Off));
+        assert_eq!(
+            (settings.fix.mode("hostname"), settings.fix.mode("cni-bom")),
+            (FixMode::On, FixMode::Off)
+        );
         assert_eq!(settings.holds.absent, Duration::from_secs(5));
         assert_eq!(settings.cni.bin_dirs.unwrap(), [Path::new("/a"), Path::new("/b")]);
         assert_eq!(settings.node.runtime_version.unwrap(), "1.6");
@@ -146,7 +152,7 @@ mod tests {
         let text = "\u{feff}[fix]\r\nhostname = 'on'\r\n";
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.as_bytes(), &utf16, b"# caf\xe9\nfix.hostname = 'on'"] {
-            assert_eq!(load(bytes, "", &[]).unwrap().fix.hostname, FixMode::On);
+            assert_eq!(load(bytes, "", &[]).unwrap().fix.mode("hostname"), FixMode::On);
         }
         let unmarked = load(&utf16[2..], "", &[]).unwrap_err();
         assert!(unmarked.ends_with("(this line has NUL bytes; save the file as UTF-8)"), "{unmarked}");

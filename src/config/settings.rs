@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::Fix;
 use super::values::{Silence, duration, listen_address};
-use crate::model::{Hold, Repair};
+use crate::model::Hold;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -18,6 +19,7 @@ pub struct Settings {
     pub silence: Vec<Silence>,
     pub http: Http,
     pub fix: Fix,
+    pub history: History,
     pub holds: Holds,
     pub rules: Rules,
     pub journal: Journal,
@@ -36,6 +38,7 @@ impl Default for Settings {
             silence: Vec::new(),
             http: Http::default(),
             fix: Fix::default(),
+            history: History::default(),
             holds: Holds::default(),
             rules: Rules::default(),
             journal: Journal::default(),
@@ -61,45 +64,17 @@ impl Default for Http {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FixMode {
-    Off,
-    #[default]
-    DryRun,
-    On,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Fix {
-    pub cni_version: FixMode,
-    pub cni_bom: FixMode,
-    pub runtime_restart: FixMode,
-    pub hostname: FixMode,
-    pub pause_file: PathBuf,
+pub struct History {
+    /// No history is kept if this is zero.
+    pub days: u16,
+    pub max_bytes: u32,
 }
 
-impl Default for Fix {
+impl Default for History {
     fn default() -> Self {
-        Self {
-            cni_version: FixMode::DryRun,
-            cni_bom: FixMode::DryRun,
-            runtime_restart: FixMode::DryRun,
-            hostname: FixMode::DryRun,
-            pause_file: "/etc/nodehound/pause".into(),
-        }
-    }
-}
-
-impl Fix {
-    pub fn mode(&self, repair: Repair) -> FixMode {
-        match repair {
-            Repair::CniVersion => self.cni_version,
-            Repair::CniBom => self.cni_bom,
-            Repair::RuntimeRestart => self.runtime_restart,
-            Repair::Hostname => self.hostname,
-        }
+        Self { days: 30, max_bytes: 2 << 20 }
     }
 }
 

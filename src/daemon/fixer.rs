@@ -1,23 +1,23 @@
-//! Reconciles the probes' open findings with the repairs, on a thread of its own.
+//! Reconciles the probes' faults with the repairs, on a thread of its own.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Event, Events, ask_api, spawn};
-use crate::config::{FixMode, Settings};
-use crate::fix::{Actor, Guard, Job, Outcome};
-use crate::host::Root;
-use crate::model::Target;
+use super::{Event, Events, spawn};
+use crate::config::FixMode;
+use crate::engine::{Engine, Setup};
+use crate::fix::{Actor, Guard, Job, Outcome, RepairLog};
+use crate::host::{Root, Snapshot};
 use crate::model::text::sha256;
-use crate::probe::identity::Knowledge;
-use crate::probe::survey::Survey;
-use crate::store::{Checkpoint, RepairLog, StateDir};
+use crate::model::{NodeIdentity, Target};
+use crate::probe::Known;
+use crate::sink::kubernetes;
+use crate::store::{Checkpoint, StateDir};
 
-const API_PATIENCE: Duration = Duration::from_secs(3);
+const API_TIMEOUT: Duration = Duration::from_secs(3);
 /// A refused repair is looked at again this often, and the API server asked at most this often.
 const RETRY: Duration = Duration::from_secs(5);
 const ASK_AGAIN: Duration = Duration::from_secs(30);
@@ -26,8 +26,8 @@ const LOOK_AT_LOG: Duration = Duration::from_secs(3);
 
 struct Order {
     jobs: Vec<Job>,
-    settings: Arc<Settings>,
-    known: Knowledge,
+    setup: Setup,
+    known: Known,
     paused: bool,
 }
 
@@ -46,8 +46,11 @@ pub struct Fixer {
     busy: bool,
     unfinished: bool,
     /// What the last order was for, and when it was given.
-    last: Option<(Vec<Target>, Instant)>,
+    last: Option<(Vec<JobKey>, Instant)>,
 }
+
+/// A repair, its subject and its facts. The job is new when one of them is.
+type JobKey = (&'static str, String, Option<Target>);
 
 impl Fixer {
     pub fn start(root: Root, dir: StateDir, events: Events) -> Result<Self> {
@@ -74,15 +77,10 @@ impl Fixer {
     }
 
     /// Returns whether a repair may be about to be made for the first time.
-    pub fn reconcile(
-        &mut self,
-        jobs: Vec<Job>,
-        settings: &Arc<Settings>,
-        known: Knowledge,
-        paused: bool,
-    ) -> bool {
-        let targets: Vec<_> = jobs.iter().map(|job| job.target.clone()).collect();
-        let acts = jobs.iter().any(|job| settings.fix.mode(job.repair()) == FixMode::On);
+    pub fn reconcile(&mut self, jobs: Vec<Job>, engine: &Engine) -> bool {
+        let key = |job: &Job| (job.repair.name(), job.subject.clone(), job.fault.target.clone());
+        let targets: Vec<_> = jobs.iter().map(key).collect();
+        let acts = jobs.iter().any(|job| engine.setup.settings.fix.mode(job.repair.name()) == FixMode::On);
         let is_new = self.last.as_ref().is_none_or(|(last, _)| *last != targets);
         let waited = |pause: Duration| self.last.as_ref().is_some_and(|(_, at)| at.elapsed() >= pause);
         let is_due = (acts && waited(RETRY)) || (self.unfinished && waited(ASK_AGAIN));
@@ -90,11 +88,13 @@ impl Fixer {
             return false;
         }
         self.last = Some((targets, Instant::now()));
-        self.busy = self.orders.send(Order { jobs, settings: settings.clone(), known, paused }).is_ok();
+        let order =
+            Order { jobs, setup: engine.setup.clone(), known: engine.known(), paused: engine.state.paused };
+        self.busy = self.orders.send(order).is_ok();
         acts && is_new
     }
 
-    /// Makes the next round give an order, although the findings are the same.
+    /// Makes the next round give an order, although the faults are the same.
     pub fn forget(&mut self) {
         self.last = None;
     }
@@ -124,18 +124,18 @@ impl Fixer {
 
 /// `held_back` is when the API server's answer last held a repair back.
 fn carry_out(root: &Root, order: Order, held_back: &Cell<Option<Instant>>) -> Done {
-    let Order { jobs, settings, known, paused } = order;
+    let Order { jobs, setup: Setup { settings, catalogue }, known, paused } = order;
     let answer = Cell::new(None);
-    let ask = |survey: &Survey| {
-        let refused = |target: &Target| matches!(target, Target::Hostname { refusal: Some(_), .. });
-        let hopeless = paused || jobs.iter().all(|job| refused(&job.target));
+    let ask = |node: &Snapshot, identity: &NodeIdentity| {
+        let hopeless = paused || jobs.iter().all(|job| job.repair.plan(node, &job.fault).is_err());
         if hopeless && held_back.get().is_some_and(|at| at.elapsed() < ASK_AGAIN) {
             return None;
         }
         held_back.set(Some(Instant::now()));
-        ask_api(root, &settings, survey, API_PATIENCE).inspect(|view| answer.set(view.paused))
+        kubernetes::ask(node, identity, &settings, API_TIMEOUT).inspect(|view| answer.set(view.paused))
     };
-    let mut guard = Guard { root, settings: &settings, known, paused, ask_api: &ask };
+    let mut guard =
+        Guard { root, settings: &settings, reasons: &catalogue.reasons, known, paused, ask_api: &ask };
     let outcomes: Vec<_> = jobs.iter().filter_map(|job| guard.handle(job, Actor::Daemon)).collect();
     let history = guard.history().ok();
     Done {

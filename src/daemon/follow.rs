@@ -6,34 +6,22 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::News;
+use super::snapshots::Snapshots;
 use super::workers::Link;
 use crate::classify::{Catalogue, Classifier};
-use crate::config::Settings;
-use crate::host::{Root, Waker};
+use crate::engine::News;
+use crate::host::{Waker, wait_until};
 use crate::model::{Line, Signal};
-use crate::source::files::FileFollower;
-use crate::source::journal::JournalFollower;
-use crate::source::{Follower, Start};
+use crate::source::Follower;
 
-pub const JOURNAL: &str = "journal";
-pub const FILES: &str = "files";
-
+/// If discovery takes longer than this, reading begins with the units and files that most nodes have.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// While lines mean nothing, the position is only worth telling this often.
 const QUIET_PROGRESS: Duration = Duration::from_secs(1);
 const MAX_BATCH_BYTES: usize = 64 << 10;
 /// About what a signal takes besides its evidence.
 const SIGNAL_BYTES: usize = 1 << 10;
-
-type Open = fn(&Root, &Settings, Start) -> Box<dyn Follower>;
-
-/// The followers that are turned on, by name.
-pub fn followers(settings: &Settings) -> Vec<(&'static str, Open)> {
-    let journal: Open = |root, settings, start| Box::new(JournalFollower::new(root, settings, start));
-    let files: Open = |root, settings, start| Box::new(FileFollower::new(root, settings, start));
-    settings.journal.enabled.then_some((JOURNAL, journal)).into_iter().chain([(FILES, files)]).collect()
-}
 
 #[derive(Default)]
 struct Batch {
@@ -44,9 +32,9 @@ struct Batch {
 }
 
 impl Batch {
-    fn send(&mut self, link: &Link) {
+    fn send(&mut self, source: &'static str, link: &Link) {
         if !self.signals.is_empty() {
-            link.send(News::Signals(std::mem::take(&mut self.signals)));
+            link.send(News::Signals(source, std::mem::take(&mut self.signals)));
             (self.bytes, self.sent) = (0, true);
         }
     }
@@ -56,6 +44,7 @@ pub fn follow(
     source: &'static str,
     mut follower: Box<dyn Follower>,
     catalogue: Arc<Catalogue>,
+    snapshots: &Snapshots,
     link: &Link,
     waker: &Waker,
 ) {
@@ -69,13 +58,18 @@ pub fn follow(
             SIGNAL_BYTES + signal.evidence.iter().map(|evidence| evidence.text.len()).sum::<usize>();
         batch.signals.push(signal);
         if batch.bytes >= MAX_BATCH_BYTES {
-            batch.send(link);
+            batch.send(source, link);
         }
     });
     let mut told: Option<(Instant, bool)> = None;
+    let mut adapted_to = None;
+    wait_until(DISCOVERY_TIMEOUT, || snapshots.latest().is_some() || link.is_retired());
     while !link.is_retired() {
+        if let Some(node) = snapshots.latest().filter(|node| adapted_to.as_ref() != Some(&node.layout)) {
+            follower.adapt(adapted_to.insert(node.layout.clone()));
+        }
         let caught_up = !follower.read(&mut classifier);
-        batch.borrow_mut().send(link);
+        batch.borrow_mut().send(source, link);
         let is_due = told
             .is_none_or(|(at, was_caught_up)| at.elapsed() >= QUIET_PROGRESS || caught_up != was_caught_up);
         let tells = std::mem::take(&mut batch.borrow_mut().sent) || is_due;

@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Method, Request, Response, StatusCode, header};
@@ -20,29 +20,16 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::{Event, Events, lock, spawn};
-use crate::model::Report;
-use crate::sink::metrics::Metrics;
+use crate::sink::board::Board;
 use crate::store::StateDir;
 
 pub const SOCKET: &str = "status.sock";
 /// A further client ends the oldest, so that idle ones cannot shut out a probe.
 const MAX_CLIENTS: usize = 16;
-const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 8192;
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 const REBIND: Duration = Duration::from_secs(10);
-
-/// What the loop shows to clients.
-pub struct Board {
-    /// When the loop last went round.
-    pub beat: Instant,
-    /// Whether every source has been looked at once.
-    pub ready: bool,
-    /// A standby has nothing to say of the node.
-    pub standing_by: bool,
-    pub report: Report,
-    pub metrics: Metrics,
-}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Listen {
@@ -157,11 +144,8 @@ impl Server {
         self.clients.push_back(tokio::spawn(async move {
             let mut builder = hyper::server::conn::http1::Builder::new();
             builder.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
-            _ = tokio::time::timeout(
-                CLIENT_PATIENCE,
-                builder.serve_connection(TokioIo::new(stream), service),
-            )
-            .await;
+            _ = tokio::time::timeout(CLIENT_TIMEOUT, builder.serve_connection(TokioIo::new(stream), service))
+                .await;
         }));
     }
 }
@@ -198,7 +182,11 @@ fn respond<T>(request: &Request<T>, board: &Board) -> Response<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Instant;
+
     use super::*;
+    use crate::model::Report;
+    use crate::sink::metrics::Metrics;
 
     #[test]
     fn health_fails_once_the_loop_has_stopped_going_round() {

@@ -1,50 +1,29 @@
-//! The daemon. One loop owns the diagnosis and never blocks; all I/O is on a few fixed threads.
+//! The daemon. One loop owns the diagnosis and never blocks. All I/O is on other threads.
 
-mod ask;
 mod clock;
 mod fixer;
 mod follow;
 mod heap;
 mod http;
 mod monitor;
-mod probes;
 mod publish;
 mod saver;
+mod scheduler;
 mod serve;
+mod snapshots;
 mod standby;
+mod triggers;
 mod workers;
 
 use std::sync::mpsc::SyncSender;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-
-pub use ask::ask_api;
-pub use follow::{FILES, JOURNAL, followers};
 pub use http::{SOCKET, socket_path};
 pub use serve::{Options, run};
 
-use crate::classify::Catalogue;
-use crate::config::{Settings, Sources};
-use crate::model::{ProbeReport, Signal};
-use crate::probe::survey::Survey;
+use crate::engine::News;
 use crate::sink::kubernetes::Feedback;
-use crate::source::Health;
-
-/// What a reload replaces.
-#[derive(Clone)]
-struct Setup {
-    settings: Arc<Settings>,
-    catalogue: Arc<Catalogue>,
-}
-
-impl Setup {
-    fn load(sources: &Sources) -> Result<Self> {
-        let settings = sources.load()?;
-        Ok(Self { catalogue: Arc::new(Catalogue::load(&settings)?), settings: Arc::new(settings) })
-    }
-}
 
 /// What the loop is told.
 enum Event {
@@ -57,28 +36,6 @@ enum Event {
     Stop,
     /// A daemon that does not stand by wants the state directory.
     GiveWay,
-}
-
-enum News {
-    Signals(Vec<Signal>),
-    /// Every signal before `position` has been sent.
-    Progress {
-        source: &'static str,
-        position: serde_json::Value,
-        health: Health,
-        caught_up: bool,
-    },
-    /// `fresh` says that something may just have changed.
-    Cni {
-        report: ProbeReport,
-        time: Timestamp,
-        fresh: bool,
-    },
-    Identity {
-        survey: Box<Survey>,
-        time: Timestamp,
-        fresh: bool,
-    },
 }
 
 type Events = SyncSender<Event>;

@@ -45,8 +45,8 @@ impl Saver {
         Ok(saver)
     }
 
-    /// `waiting` is dropped when the checkpoint is on disk, or cannot be.
-    pub fn save(&self, checkpoint: Checkpoint, waiting: Option<Sender<()>>) {
+    /// The senders in `waiting` are dropped when the checkpoint is on disk, or cannot be.
+    pub fn save(&self, checkpoint: Checkpoint, waiting: Vec<Sender<()>>) {
         let mut pending = lock(&self.pending);
         let mut all_waiting = pending.take().map(|(_, waiting)| waiting).unwrap_or_default();
         all_waiting.truncate(16);

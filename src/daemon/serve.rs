@@ -12,17 +12,19 @@ use tokio::sync::watch;
 use super::clock::Clock;
 use super::fixer::Fixer;
 use super::heap::Trimmer;
-use super::http::{self, Board, Listen};
+use super::http::{self, Listen};
 use super::monitor::Monitor;
 use super::publish::Publisher;
 use super::workers::Workers;
-use super::{Event, Events, Setup, standby};
+use super::{Event, Events, standby};
 use crate::config::Sources;
+use crate::engine::Setup;
 use crate::host::Root;
 use crate::host::machine::{self, Machine};
 use crate::model::{Check, Outcome};
-use crate::probe::identity::Knowledge;
+use crate::sink::board::Board;
 use crate::sink::local::{Destination, LocalSink};
+use crate::sink::{SINKS, Wiring};
 use crate::store::{Checkpoint, DaemonLock, StateDir};
 
 const QUEUE_LENGTH: usize = 4;
@@ -70,17 +72,27 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
     let saved = Checkpoint::open(&dir, Machine::of(&root));
     let saved = saved.with_context(|| format!("cannot read the state in {}", dir.path().display()))?;
     let mut monitor = Monitor::new(setup, saved, Timestamp::now(), machine::uptime(&root));
-    let mut publisher = Publisher::new(&dir, local, board, &mut monitor)?;
-    publisher.connect(&root, &monitor.setup.settings, &events)?;
-    let workers = Workers::start(&root, &monitor.setup, &monitor.saved, &events, 0)?;
-    monitor.expect(&workers.names);
+    let takers: Vec<_> = SINKS.iter().filter(|kind| kind.takes_changes).map(|kind| kind.name).collect();
+    monitor.engine.state.outbox.serve(&takers);
+    let (engine, to_loop) = (&monitor.engine, events.clone());
+    let publisher = Publisher::new(&Wiring {
+        root: &root,
+        settings: &engine.setup.settings,
+        dir: &dir,
+        saved: &engine.state,
+        output: &local,
+        board: &board,
+        feedback: Arc::new(move |feedback| _ = to_loop.send(Event::Kubernetes(feedback))),
+    })?;
+    let workers = Workers::start(&root, &engine.setup, engine, &events, 0)?;
+    monitor.expect(&workers.names, Timestamp::now());
     let fixer = Fixer::start(root.clone(), dir.clone(), events.clone())?;
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut daemon = Daemon { root, sources, events, listen, monitor, publisher, workers, fixer };
     let last = daemon.serve(&inbox);
     _ = sd_notify::notify(&[NotifyState::Stopping]);
-    daemon.publisher.finish(&mut daemon.monitor);
+    daemon.publisher.finish(&mut daemon.monitor.engine.state);
     _ = std::fs::remove_file(dir.file(http::SOCKET));
     drop(held);
     match last {
@@ -113,19 +125,19 @@ impl Daemon {
             let event = inbox.recv_timeout(due.saturating_duration_since(Instant::now()));
             let now = Timestamp::now();
             if let Some(step) = clock.step(now, Instant::now()) {
-                self.monitor.clock_stepped(step);
+                self.monitor.engine.clock_stepped(step);
             }
             has_news |= match event {
                 Ok(last @ (Event::Stop | Event::GiveWay)) => return last,
                 Ok(Event::News(generation, news)) => {
-                    generation == self.workers.generation() && self.monitor.hear(news)
+                    generation == self.workers.generation() && self.monitor.hear(news, now)
                 }
                 Ok(Event::Kubernetes(feedback)) => {
                     self.monitor.hear_kubernetes(feedback);
                     true
                 }
                 Ok(Event::Repairs(done)) => {
-                    let outcomes = self.fixer.finish(done, &mut self.monitor.saved);
+                    let outcomes = self.fixer.finish(done, &mut self.monitor.engine.state);
                     outcomes.into_iter().for_each(|outcome| self.monitor.report_repair(outcome, now));
                     earliest = Instant::now();
                     true
@@ -140,15 +152,11 @@ impl Daemon {
                 }
                 Err(_) => false,
             };
-            self.inform_workers();
             if Instant::now() >= if has_news { earliest } else { latest } {
                 let repairing = self.round(now);
                 heap.trim_if_due();
-                let opening = self.monitor.saved.tracker.next_opening(&self.monitor.context());
-                let until_opening =
-                    opening.map_or(idle_round, |at| at.duration_since(now).try_into().unwrap_or(BUSY_ROUND));
                 earliest = Instant::now() + if repairing { REPAIR_HEAD_START } else { BUSY_ROUND };
-                latest = Instant::now() + until_opening.min(idle_round);
+                latest = Instant::now() + idle_round;
                 has_news = false;
             }
         }
@@ -160,25 +168,8 @@ impl Daemon {
         monitor.evaluate(now);
         self.publisher.publish(monitor, now);
         _ = sd_notify::notify(&[NotifyState::Watchdog]);
-        self.workers.cni.set(monitor.cni_input());
-        monitor.jobs(now).is_some_and(|jobs| {
-            self.fixer.reconcile(jobs, &monitor.setup.settings, monitor.knowledge(), monitor.saved.paused)
-        })
-    }
-
-    /// The identity probe is woken by new facts, not by the same ones with a later time.
-    fn inform_workers(&self) {
-        let facts = |known: &Knowledge| {
-            let api =
-                known.api.clone().map(|view| crate::model::ApiView { time: Timestamp::default(), ..view });
-            (api, known.logged_hostname.clone().map(|(_, name)| name), known.refused_at.is_some())
-        };
-        let known = self.monitor.knowledge();
-        if facts(&known) == facts(&self.workers.identity.get()) {
-            self.workers.identity.set_quietly(known);
-        } else {
-            self.workers.identity.set(known);
-        }
+        self.workers.inform(&monitor.engine, now);
+        monitor.jobs(now).is_some_and(|jobs| self.fixer.reconcile(jobs, &monitor.engine))
     }
 
     fn reload(&mut self) {
@@ -196,22 +187,17 @@ impl Daemon {
     }
 
     fn switch_to(&mut self, setup: Setup) -> Result<()> {
-        let (old, new) = (&self.monitor.setup.settings, &setup.settings);
+        let (old, new) = (&self.monitor.engine.setup.settings, &setup.settings);
         ensure!(old.state_dir == new.state_dir, "state-dir changes only with a restart");
-        let workers = Workers::start(
-            &self.root,
-            &setup,
-            &self.monitor.saved,
-            &self.events,
-            self.workers.generation() + 1,
-        )?;
+        let generation = self.workers.generation() + 1;
+        let workers = Workers::start(&self.root, &setup, &self.monitor.engine, &self.events, generation)?;
+        self.publisher.reload(new)?;
         if old.kubernetes != new.kubernetes {
-            self.publisher.connect(&self.root, new, &self.events)?;
             self.monitor.connection = None;
         }
         self.listen.send_modify(|listen| listen.tcp = new.http.listen);
-        self.monitor.setup = setup;
-        self.monitor.expect(&workers.names);
+        self.monitor.engine.setup = setup;
+        self.monitor.expect(&workers.names, Timestamp::now());
         self.workers = workers;
         self.fixer.forget();
         Ok(())

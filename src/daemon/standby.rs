@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::http::Board;
 use super::{Event, Events, lock, spawn};
+use crate::sink::board::Board;
 use crate::store::{DaemonLock, StateDir};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);

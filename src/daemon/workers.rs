@@ -1,18 +1,23 @@
-//! The threads that read the node. A reload replaces them all.
+//! The threads that read the node: the scheduler of the probes, and a follower for each log. A
+//! reload replaces them all.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::{self, Sender};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Event, Events, News, Setup, follow, lock, probes, spawn};
+use super::scheduler::{Message, Scheduler};
+use super::snapshots::Snapshots;
+use super::{Event, Events, follow, spawn};
+use crate::engine::{Engine, News, Setup};
 use crate::host::{Layout, Root, Waker};
-use crate::probe::identity::Knowledge;
-use crate::probe::survey::{CNI, IDENTITY};
-use crate::store::Checkpoint;
+use crate::model::ApiView;
+use crate::probe::{Known, PROBES, ProbeKind};
+use crate::source::{self, Start};
 
-/// A worker's line to the loop.
+/// A worker's way to the loop.
 #[derive(Clone)]
 pub struct Link {
     events: Events,
@@ -31,80 +36,67 @@ impl Link {
     }
 }
 
-/// A value that the loop keeps current for a worker, who is woken when it changes.
-#[derive(Default)]
-pub struct Input<T> {
-    value: Mutex<T>,
-    pub waker: Waker,
-}
-
-impl<T: Clone + PartialEq> Input<T> {
-    pub fn get(&self) -> T {
-        lock(&self.value).clone()
-    }
-
-    pub fn set(&self, value: T) {
-        let mut current = lock(&self.value);
-        if *current != value {
-            *current = value;
-            self.waker.wake();
-        }
-    }
-
-    /// For a change that can wait until the worker's next round.
-    pub fn set_quietly(&self, value: T) {
-        *lock(&self.value) = value;
-    }
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct CniInput {
-    /// Absent until discovery has run.
-    pub layout: Option<Layout>,
-    pub not_ready_since: Option<Timestamp>,
-}
-
 pub struct Workers {
     link: Link,
-    /// One for each thread, so that all end with their generation and free their inotify instances.
+    scheduler: Sender<Message>,
+    /// Each follower has one, so that it ends with its generation and frees its inotify instance.
     wakers: Vec<Waker>,
     pub names: Vec<&'static str>,
-    pub cni: Arc<Input<CniInput>>,
-    pub identity: Arc<Input<Knowledge>>,
+    /// What the scheduler was last told, and when.
+    told: (Known, Timestamp),
+    hold_ends: Vec<Option<Timestamp>>,
 }
 
 impl Workers {
     pub fn start(
         root: &Root,
         setup: &Setup,
-        saved: &Checkpoint,
+        engine: &Engine,
         events: &Events,
         generation: u64,
     ) -> Result<Self> {
         let link = Link { events: events.clone(), generation, retired: Arc::default() };
-        let (cni, identity): (Arc<Input<_>>, Arc<Input<_>>) = Default::default();
-        let wakers = vec![identity.waker.clone(), cni.waker.clone()];
-        let mut workers = Self { link, wakers, names: vec![IDENTITY, CNI], cni, identity };
-        workers.identity.set_quietly(saved.knowledge());
-        // After a restart, a probe that passes as it did before is no news about older lines.
-        let first_start = saved.positions.is_empty();
+        let followers: Vec<_> = source::followers(&setup.settings).collect();
+        let (sender, messages) = mpsc::channel();
+        let workers = Self {
+            link: link.clone(),
+            scheduler: sender.clone(),
+            wakers: followers.iter().map(|_| Waker::default()).collect(),
+            names: PROBES
+                .iter()
+                .map(|kind| kind.name)
+                .chain(followers.iter().map(|kind| kind.name))
+                .collect(),
+            told: (engine.known(), Timestamp::now()),
+            hold_ends: vec![None; PROBES.len()],
+        };
 
-        let (node, settings, input, link) =
-            (root.clone(), setup.settings.clone(), workers.identity.clone(), workers.link.clone());
-        spawn(IDENTITY, move || probes::watch_identity(&node, &settings, &input, &link, first_start))?;
-        let (node, input, link) = (root.clone(), workers.cni.clone(), workers.link.clone());
-        spawn(CNI, move || probes::watch_cni(&node, &input, &link, first_start))?;
+        let (to_loop, scheduler, wakers) = (link.clone(), sender.clone(), workers.wakers.clone());
+        let snapshots =
+            Arc::new(Snapshots::new(root.clone(), setup.settings.clone(), move |layout: &Layout| {
+                to_loop.send(News::Layout(Box::new(layout.clone())));
+                _ = scheduler.send(Message::LayoutChanged);
+                wakers.iter().for_each(Waker::wake);
+            }));
+        let scheduler = Scheduler {
+            settings: setup.settings.clone(),
+            snapshots: snapshots.clone(),
+            link: link.clone(),
+            known: Arc::new(engine.known()),
+            sender,
+            is_first_start: engine.state.positions.is_empty(),
+        };
+        scheduler.start(root.clone(), PROBES, messages)?;
 
         let since = Timestamp::now().checked_sub(setup.settings.look_back).unwrap_or_default();
-        for (name, open) in follow::followers(&setup.settings) {
-            let start = crate::source::Start { position: saved.positions.get(name).cloned(), since };
-            let (root, setup, link) = (root.clone(), setup.clone(), workers.link.clone());
-            let waker = Waker::default();
-            workers.wakers.push(waker.clone());
-            spawn(name, move || {
-                follow::follow(name, open(&root, &setup.settings, start), setup.catalogue, &link, &waker)
+        for (kind, waker) in followers.into_iter().zip(workers.wakers.clone()) {
+            let start = Start { position: engine.state.positions.get(kind.name).cloned(), since };
+            let (root, setup, link, snapshots) =
+                (root.clone(), setup.clone(), link.clone(), snapshots.clone());
+            spawn(kind.name, move || {
+                let follower = (kind.open)(&root, &setup.settings, start);
+                follow::follow(kind.name, follower, setup.catalogue, &snapshots, &link, &waker);
             })?;
-            workers.names.push(name);
         }
         Ok(workers)
     }
@@ -112,11 +104,43 @@ impl Workers {
     pub fn generation(&self) -> u64 {
         self.link.generation
     }
+
+    /// Tells the scheduler what the engine has learnt, and which probes should look because of it.
+    pub fn inform(&mut self, engine: &Engine, now: Timestamp) {
+        let (before, then) = std::mem::replace(&mut self.told, (engine.known(), now));
+        let known = &self.told.0;
+        let send = |message| _ = self.scheduler.send(message);
+        if *known != before {
+            send(Message::Known(Box::new(known.clone())));
+        }
+        for (index, kind) in PROBES.iter().enumerate() {
+            if facts(kind, known, now) != facts(kind, &before, then) {
+                send(Message::LookSoon(index));
+            }
+            let hold_ends = engine.state.timeline.next_look(kind.name);
+            if std::mem::replace(&mut self.hold_ends[index], hold_ends) != hold_ends {
+                send(Message::HoldEnds(index, hold_ends));
+            }
+        }
+    }
+}
+
+/// What is worth a look of `kind` when it changes. The same facts with a later time are not.
+fn facts<'a>(kind: &ProbeKind, known: &'a Known, now: Timestamp) -> impl PartialEq + 'a {
+    let api = known.api.clone().map(|view| ApiView { time: Timestamp::default(), ..view });
+    let logged =
+        known.logged.iter().filter(|(reason, lines)| kind.is_woken_by(reason) && lines.is_current(now));
+    (
+        api,
+        known.newest_entry.as_ref().map(|(_, hostname)| hostname),
+        logged.map(|(reason, _)| reason).collect::<Vec<_>>(),
+    )
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
         self.link.retired.store(true, Ordering::Relaxed);
+        _ = self.scheduler.send(Message::Stop);
         self.wakers.iter().for_each(Waker::wake);
     }
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Context;
-use super::finding::{Finding, after};
+use super::Diagnosis;
+use super::time::after;
 use crate::model::{ChangeKind, Problem, State};
 
-/// A count that merely rises is news after a pause as long as the problem's age, within these.
+/// A count that merely rises is news after a pause as long as the problem's age, within these limits.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);
+/// A summary that has changed this often holds a value that keeps changing, and is then paced like a count.
+const PROMPT_REWORDINGS: u32 = 3;
 
 /// The problems that have been announced and not resolved. It is stored, so its format is kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,11 @@ struct Entry {
     opened: Timestamp,
     told: Timestamp,
     told_count: u64,
+    #[serde(default)]
+    rewordings: u32,
+    /// Whether the summary has changed since it was last told.
+    #[serde(default)]
+    is_reworded: bool,
 }
 
 fn total_count(problem: &Problem) -> u64 {
@@ -31,8 +38,8 @@ fn total_count(problem: &Problem) -> u64 {
 
 fn reads_differently(old: &Problem, new: &Problem) -> bool {
     let is_known = |reason: &str| old.explains.iter().any(|symptom| symptom.reason == reason);
-    (old.severity, &old.subject, &old.summary, &old.pods)
-        != (new.severity, &new.subject, &new.summary, &new.pods)
+    (old.severity, &old.subject, &old.pods, &old.began_after)
+        != (new.severity, &new.subject, &new.pods, &new.began_after)
         || new.explains.iter().any(|symptom| !is_known(&symptom.reason))
 }
 
@@ -42,13 +49,8 @@ impl Announced {
     }
 
     /// Openings come before resolutions, so that a reader never sees a sick node with no problem.
-    pub fn update(
-        &mut self,
-        problems: Vec<Problem>,
-        findings: &[Finding],
-        now: Timestamp,
-        context: &Context<'_>,
-    ) -> Vec<(ChangeKind, Problem)> {
+    pub fn update(&mut self, diagnosis: &Diagnosis<'_>, now: Timestamp) -> Vec<(ChangeKind, Problem)> {
+        let problems = diagnosis.problems();
         let mut gone = std::mem::take(&mut self.0);
         let mut take = |same: &dyn Fn(&Problem) -> bool| {
             gone.iter().position(|entry| same(&entry.problem)).map(|index| gone.remove(index))
@@ -64,31 +66,36 @@ impl Announced {
             let count = total_count(&problem);
             let Some(mut entry) = exact.or_else(|| take(&loosely)) else {
                 changes.push((ChangeKind::Opened, problem.clone()));
-                self.0.push(Entry { problem, opened: now, told: now, told_count: count });
+                self.0.push(Entry {
+                    problem,
+                    opened: now,
+                    told: now,
+                    told_count: count,
+                    rewordings: 0,
+                    is_reworded: false,
+                });
                 continue;
             };
-            // Event names are made from this.
+            // Event names are made from the first time, so it must not move.
             problem.first_seen = entry.problem.first_seen;
+            problem.began_after = problem.began_after.or_else(|| entry.problem.began_after.clone());
             let age = entry.told.duration_since(entry.opened).unsigned_abs();
             let paused =
                 now < entry.told || now >= after(entry.told, age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-            if reads_differently(&entry.problem, &problem) || (paused && count > entry.told_count) {
+            if entry.problem.summary != problem.summary {
+                (entry.rewordings, entry.is_reworded) = (entry.rewordings.saturating_add(1), true);
+            }
+            let is_urgent = reads_differently(&entry.problem, &problem)
+                || (entry.is_reworded && entry.rewordings <= PROMPT_REWORDINGS);
+            if is_urgent || (paused && (entry.is_reworded || count > entry.told_count)) {
                 changes.push((ChangeKind::Updated, problem.clone()));
-                (entry.told, entry.told_count) = (now, count);
+                (entry.told, entry.told_count, entry.is_reworded) = (now, count, false);
             }
             self.0.push(Entry { problem, ..entry });
         }
         for Entry { mut problem, .. } in gone {
-            let goes_on = findings.iter().any(|finding| finding.open && finding.reason == problem.reason);
-            let causes = |cause: &&Problem| {
-                context
-                    .reasons
-                    .get(&cause.reason)
-                    .is_some_and(|reason| reason.downstream.contains(&problem.reason))
-            };
-            problem.explained_by =
-                self.problems().find(causes).filter(|_| goes_on).map(|cause| cause.reason.clone());
-            problem.state = State::Resolved;
+            problem.explained_by = diagnosis.cause_of(&problem.reason).map(String::from);
+            (problem.state, problem.resolved_at) = (State::Resolved, Some(now));
             changes.push((ChangeKind::Resolved, problem));
         }
         changes

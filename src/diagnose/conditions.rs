@@ -1,35 +1,38 @@
-//! Node conditions. They come from trusted findings before folding, so that no forged cause can hide a fault.
+//! Node conditions. They are judged without hints and before folding, so that no forged cause can hide a fault.
 
-use super::finding::{Basis, Finding};
-use super::{Context, fold};
-use crate::model::{Condition, ConditionState, ConditionStatus, Severity};
+use jiff::Timestamp;
 
-pub fn conditions(findings: &[Finding], node: Option<&str>, context: &Context<'_>) -> Vec<ConditionState> {
-    let mut open = fold::merge(findings.iter().filter(|finding| finding.basis > Basis::Hint), context);
-    open.retain(|finding| finding.open);
-    let state = |condition: Condition| {
-        let sets_it = |finding: &&Finding| {
-            finding.severity == Severity::Critical
-                && context
-                    .reasons
-                    .get(&finding.reason)
-                    .is_some_and(|reason| reason.condition == Some(condition))
+use super::episode::{Basis, Episode};
+use super::{Context, Diagnosis, Timeline};
+use crate::model::{Condition, ConditionState, ConditionStatus, Problem, Severity};
+
+pub fn conditions(
+    timeline: &Timeline,
+    types: &[Condition],
+    context: &Context<'_>,
+    at: Timestamp,
+) -> Vec<ConditionState> {
+    let trusted = timeline.going_on(at, context).filter(|episode| episode.basis > Basis::Hint);
+    let open = Diagnosis::of(timeline, trusted.collect(), at, context).unfolded();
+    let state = |condition: &Condition| {
+        let sets_it = |(_, problem): &&(&Episode, Problem)| {
+            let own = context.reasons.get(&problem.reason).and_then(|reason| reason.condition.as_ref());
+            problem.severity == Severity::Critical && own == Some(condition)
         };
         let setting = || open.iter().filter(sets_it);
-        let cause = setting().find(|finding| !setting().any(|other| other.explains(finding, context)));
-        let blinding = open.iter().find(|finding| finding.blinds.contains(&condition));
-        let status = if cause.is_some() { ConditionStatus::True } else { ConditionStatus::Unknown };
-        match cause.or(blinding).and_then(|finding| fold::describe(finding, node, context)) {
-            Some(problem) => {
-                ConditionState { condition, status, reason: problem.reason, message: problem.summary }
+        let cause = setting()
+            .find(|(episode, _)| !setting().any(|(other, _)| timeline.explains(other, episode, context)));
+        let blinding = open.iter().find(|(episode, _)| condition.is_among(&episode.detail.blinds));
+        let (status, reason, message) = match (cause, blinding) {
+            (Some((_, problem)), _) => (ConditionStatus::True, problem.reason.clone(), problem.headline()),
+            (None, Some((_, problem))) => {
+                (ConditionStatus::Unknown, problem.reason.clone(), problem.summary.clone())
             }
-            None => ConditionState {
-                condition,
-                status: ConditionStatus::False,
-                reason: format!("No{}", condition.as_str()),
-                message: "nodehound finds no such problem".into(),
-            },
-        }
+            (None, None) => {
+                (ConditionStatus::False, format!("No{condition}"), "nodehound finds no such problem".into())
+            }
+        };
+        ConditionState { condition: condition.clone(), status, reason, message }
     };
-    Condition::ALL.map(state).into()
+    types.iter().map(state).collect()
 }

@@ -1,43 +1,61 @@
-//! Signals, probe reports and the time in; problems and their changes out. No I/O, and no clock.
+//! The diagnosis. Lines and probes' reports go into a [`Timeline`], and [`diagnose`] says what is
+//! wrong at a given moment. Nothing here does I/O or reads a clock.
 
 mod announce;
+mod causes;
 mod conditions;
-mod finding;
-mod fold;
-mod logs;
-mod pod_ends;
-mod probes;
+mod detail;
+mod episode;
+mod lines;
+mod looks;
+mod migrate;
+mod problem;
+mod retire;
 mod scan;
 mod template;
 #[cfg(test)]
 mod tests;
-mod tracker;
-mod waive;
+mod time;
+mod timeline;
+mod verdict;
 
 pub use announce::Announced;
 pub use conditions::conditions;
-pub use finding::Finding;
-pub use fold::{problem_of, problems, repairable};
-pub use scan::Scan;
+pub use episode::{Basis, Episode};
+pub use migrate::TrackerV1;
+pub use problem::problem_of;
+pub use scan::{SavedLog, Scan};
 pub use template::{render_advice, render_summary};
-pub use tracker::Tracker;
-
-use jiff::Timestamp;
+pub use timeline::Timeline;
+pub use verdict::{Diagnosis, diagnose};
 
 use crate::config::Settings;
-use crate::model::Reasons;
+use crate::model::{Fields, Reasons};
+
+/// Whether more is still to be learnt, which decides what becomes of a hold that is not yet served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// The daemon goes on watching, so it waits for every hold.
+    Continues,
+    /// `check` has read the logs up to the present, and has run the probes.
+    EndsNow,
+    /// Saved logs have ended, and nothing else can be asked.
+    Ended,
+}
 
 /// What a diagnosis is made against.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub reasons: &'a Reasons,
     pub settings: &'a Settings,
-    /// When the node booted or joined, if that is known.
-    pub started: Option<Timestamp>,
+    pub input: Input,
+    /// The values of the node that templates may use, such as its name and its units.
+    pub vocabulary: &'a Fields,
 }
 
 impl<'a> Context<'a> {
     pub fn new(reasons: &'a Reasons, settings: &'a Settings) -> Self {
-        Self { reasons, settings, started: None }
+        static NONE: Fields = Fields::new();
+        Self { reasons, settings, input: Input::Continues, vocabulary: &NONE }
     }
 }

@@ -39,15 +39,15 @@ fn at(second: i64) -> Timestamp {
 /// A daemon's diagnosis, on a clock that the test turns.
 #[derive(Default)]
 struct Node {
-    tracker: Tracker,
+    timeline: Timeline,
     announced: Announced,
-    booted: Option<Timestamp>,
+    second: i64,
     news: Vec<String>,
 }
 
 impl Node {
     fn context(&self) -> Context<'static> {
-        Context { started: self.booted, ..Context::new(&SETUP.1.reasons, &SETUP.0) }
+        Context::new(&SETUP.1.reasons, &SETUP.0)
     }
 
     fn hear(&mut self, second: i64, text: &str, trust: Trust) {
@@ -60,8 +60,10 @@ impl Node {
             program: None,
             number: 0,
         };
-        Classifier::new(SETUP.1.clone(), |signal, _: &Line<'_>| self.tracker.observe(&signal, &context))
-            .line(line);
+        Classifier::new(SETUP.1.clone(), |signal, _: &Line<'_>| {
+            self.timeline.observe("log", &signal, &context)
+        })
+        .line(line);
         self.tick(second);
     }
 
@@ -73,15 +75,16 @@ impl Node {
         seconds.step_by(5).for_each(|second| self.log(second, text));
     }
 
-    fn probe(&mut self, second: i64, report: ProbeReport, fresh: bool) {
-        self.tracker.probed("test", &report, at(second), fresh, &self.context());
+    fn probe(&mut self, second: i64, report: ProbeReport, changed: bool) {
+        self.timeline.probed("test", &ProbeReport { changed, ..report }, at(second), &self.context());
         self.tick(second);
     }
 
     fn tick(&mut self, second: i64) {
         let (context, now) = (self.context(), at(second));
-        self.tracker.advance(now, now, &context);
-        let changes = self.announced.update(self.problems(), self.tracker.findings(), now, &context);
+        self.second = second;
+        self.timeline.retire(now, &context);
+        let changes = self.announced.update(&diagnose(&self.timeline, &context, now), now);
         for (kind, problem) in changes.iter().filter(|(kind, _)| *kind != ChangeKind::Updated) {
             let kind = problem.explained_by.as_ref().map_or(kind.as_str(), |_| "folded");
             self.news.push(format!("{second} {kind} {}", problem.reason));
@@ -89,16 +92,20 @@ impl Node {
     }
 
     fn problems(&self) -> Vec<Problem> {
-        problems(self.tracker.findings(), None, &self.context())
+        diagnose(&self.timeline, &self.context(), at(self.second)).problems()
     }
 
     fn condition(&self) -> ConditionStatus {
-        conditions(self.tracker.findings(), None, &self.context())[0].status
+        conditions(&self.timeline, &[Condition::CNI], &self.context(), at(self.second))[0].status
     }
 }
 
 fn failing(fault: Fault) -> ProbeReport {
     ProbeReport { faults: vec![fault], ..ProbeReport::default() }
+}
+
+fn absent() -> ProbeReport {
+    failing(Fault::new("Cause").wait(Wait::Absent))
 }
 
 fn passing() -> ProbeReport {
@@ -124,11 +131,12 @@ fn two_short_gaps_do_not_add_up_to_a_hold() {
 
 #[test]
 fn what_is_absent_waits_longer_after_boot() {
-    let mut node = Node { booted: Some(at(0)), ..Node::default() };
-    node.probe(10, failing(Fault::new("Cause").wait(Wait::Absent)), true);
-    assert_eq!(node.tracker.next_opening(&node.context()), Some(at(300)));
-    node.tick(299);
-    node.tick(300);
+    let mut node = Node::default();
+    node.timeline.resume(at(0), Some(at(0)));
+    node.probe(10, absent(), true);
+    assert_eq!(node.timeline.next_look("test"), Some(at(300)));
+    node.probe(299, absent(), false);
+    node.probe(300, absent(), false);
     assert_eq!(node.news, ["300 opened Cause"]);
 }
 
@@ -190,10 +198,9 @@ fn a_pod_can_neither_set_a_condition_nor_clear_one() {
 fn a_pod_cannot_cut_a_probes_hold_short() {
     let mut node = Node::default();
     (0..=120).step_by(5).for_each(|second| node.hear(second, "symptom", Trust::Workload));
-    let target = Target::RuntimeRestart { pid: 1, conf_dir: "/".into() };
-    node.probe(121, failing(Fault::new("Cause").wait(Wait::Absent).target(target)), true);
+    node.probe(121, absent(), true);
     (122..125).for_each(|second| node.hear(second, "cause", Trust::Workload));
-    assert_eq!(repairable(node.tracker.findings(), None, &node.context()), []);
+    assert_eq!(diagnose(&node.timeline, &node.context(), at(125)).proved("test", &Fault::new("Cause")), None);
     assert_eq!(node.condition(), ConditionStatus::False);
 }
 
@@ -228,7 +235,7 @@ fn a_harmless_finding_is_not_blamed_for_a_symptom() {
 #[test]
 fn an_unreadable_source_makes_its_condition_unknown() {
     let mut node = Node::default();
-    node.probe(0, failing(Fault::unreadable("/x".as_ref(), "denied", &[Condition::CniProblem])), true);
+    node.probe(0, failing(Fault::unreadable("/x".as_ref(), "denied", &[Condition::CNI])), true);
     assert_eq!(node.condition(), ConditionStatus::Unknown);
 }
 
@@ -236,10 +243,10 @@ fn an_unreadable_source_makes_its_condition_unknown() {
 fn a_step_of_the_clock_neither_ends_nor_stretches_a_hold() {
     for step in [-86_400, 86_400] {
         let mut node = Node::default();
-        node.probe(0, failing(Fault::new("Cause").wait(Wait::Absent)), true);
-        node.tracker.shift(SignedDuration::from_secs(step));
-        node.tick(step + 119);
-        node.tick(step + 120);
+        node.probe(0, absent(), true);
+        node.timeline.shift(SignedDuration::from_secs(step));
+        node.probe(step + 119, absent(), false);
+        node.probe(step + 120, absent(), false);
         assert_eq!(node.news, [format!("{} opened Cause", step + 120)]);
     }
 }
@@ -251,7 +258,7 @@ fn a_rising_count_is_news_ever_more_rarely() {
         let before = node.announced.clone();
         node.log(second, "forged");
         let mut replay = before;
-        updates += replay.update(node.problems(), node.tracker.findings(), at(second), &node.context()).len();
+        updates += replay.update(&diagnose(&node.timeline, &node.context(), at(second)), at(second)).len();
     }
     assert!((8..20).contains(&updates), "{updates}");
 }
@@ -273,8 +280,8 @@ proptest! {
                     _ => node.log(second, ["cause /a", "cause", "symptom", "symptom", "forged", "well"][what - 2]),
                 }
                 if restarts && restart {
-                    let stored = serde_json::to_string(&(&node.tracker, &node.announced)).unwrap();
-                    (node.tracker, node.announced) = serde_json::from_str(&stored).unwrap();
+                    let stored = serde_json::to_string(&(&node.timeline, &node.announced)).unwrap();
+                    (node.timeline, node.announced) = serde_json::from_str(&stored).unwrap();
                 }
             }
             (node.problems(), node.news)

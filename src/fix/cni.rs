@@ -5,25 +5,76 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::edit;
-use super::plan::Plan;
+use super::action::ReplaceFile;
 use super::replace::MAX_FILE_BYTES;
-use crate::host::{Root, machine_config};
+use super::{Plan, Repair, Step, edit};
+use crate::host::{Root, Snapshot, machine_config};
+use crate::model::Fault;
 use crate::model::text::sha256;
-use crate::store::Step;
+use crate::probe::ProbeKind;
+use crate::probe::cni::{self, ByteOrderMark, Versionless};
 
-pub fn add_version(root: &Root, path: &Path, hash: &str, version: Option<&str>) -> Result<Plan> {
-    let version = version.context("no cniVersion is known to suit both the runtime and every plugin")?;
-    let action = format!(r#"add "cniVersion": "{version}" to {}"#, path.display());
-    plan(root, path, hash, action, |bytes| edit::insert_cni_version(bytes, version))
+pub struct AddVersion;
+
+impl Repair for AddVersion {
+    fn name(&self) -> &'static str {
+        "cni-version"
+    }
+
+    fn probe(&self) -> &'static ProbeKind {
+        &cni::KIND
+    }
+
+    fn subject(&self, fault: &Fault) -> Option<String> {
+        Some(fault.facts::<Versionless>()?.path.display().to_string())
+    }
+
+    fn plan(&self, node: &Snapshot, fault: &Fault) -> Result<Plan> {
+        let Versionless { path, sha256, version } = fault.facts().context("the probe names no file")?;
+        let version =
+            version.as_ref().context("no cniVersion is known to suit both the runtime and every plugin")?;
+        let summary = format!(r#"add "cniVersion": "{version}" to {}"#, path.display());
+        plan(&node.root, path, sha256, summary, |bytes| edit::insert_cni_version(bytes, version))
+    }
+
+    fn culprit(&self, fault: &Fault) -> String {
+        likely_writer(self.subject(fault).unwrap_or_default().as_ref()).into()
+    }
 }
 
-pub fn remove_bom(root: &Root, path: &Path, hash: &str) -> Result<Plan> {
-    plan(root, path, hash, format!("remove the byte order mark from {}", path.display()), edit::remove_bom)
+pub struct RemoveByteOrderMark;
+
+impl Repair for RemoveByteOrderMark {
+    fn name(&self) -> &'static str {
+        "cni-bom"
+    }
+
+    fn probe(&self) -> &'static ProbeKind {
+        &cni::KIND
+    }
+
+    fn subject(&self, fault: &Fault) -> Option<String> {
+        Some(fault.facts::<ByteOrderMark>()?.path.display().to_string())
+    }
+
+    fn plan(&self, node: &Snapshot, fault: &Fault) -> Result<Plan> {
+        let ByteOrderMark { path, sha256 } = fault.facts().context("the probe names no file")?;
+        plan(
+            &node.root,
+            path,
+            sha256,
+            format!("remove the byte order mark from {}", path.display()),
+            edit::remove_bom,
+        )
+    }
+
+    fn culprit(&self, fault: &Fault) -> String {
+        likely_writer(self.subject(fault).unwrap_or_default().as_ref()).into()
+    }
 }
 
 /// Where the file most likely comes from, which is where a lasting fix belongs.
-pub fn likely_writer(path: &Path) -> &'static str {
+fn likely_writer(path: &Path) -> &'static str {
     let path = path.to_string_lossy();
     let writers = [
         ("/rancher/k3s/", "k3s, at each start, from its built-in file or --flannel-cni-conf"),
@@ -41,7 +92,7 @@ fn plan(
     root: &Root,
     path: &Path,
     hash: &str,
-    action: String,
+    summary: String,
     change: impl FnOnce(&[u8]) -> Option<Vec<u8>>,
 ) -> Result<Plan> {
     let shown = path.display();
@@ -62,13 +113,15 @@ fn plan(
 
     let after = change(&before).with_context(|| format!("{shown} cannot be edited safely"))?;
     Ok(Plan {
-        action: format!(
-            "{action}. For a lasting fix, mend its source: it is likely written by {}",
+        summary: format!(
+            "{summary}. For a lasting fix, mend its source: it is likely written by {}",
             likely_writer(path)
         ),
         diff: edit::diff(&shown.to_string(), &before, &after),
-        steps: vec![Step::ReplaceFile { path: path.into(), before: hash.into(), after: sha256(&after) }],
-        backup: Some(before),
-        content: after,
+        steps: vec![Step {
+            action: ReplaceFile { path: path.into(), before: hash.into(), after: sha256(&after) }.into(),
+            backup: Some(before),
+            content: after,
+        }],
     })
 }

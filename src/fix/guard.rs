@@ -1,78 +1,33 @@
-//! The checks that every repair passes on its way from a finding to the node.
+//! The checks that every repair passes on its way from a fault to the node.
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Job, limits, steps};
+use super::{Job, Outcome, Repair, RepairLog, RepairRecord, limits};
 use crate::config::{FixMode, Settings};
-use crate::host::discover::discover;
 use crate::host::machine::Machine;
-use crate::host::{Layout, Root};
-use crate::model::text::{clean_block, clean_line};
-use crate::model::{ApiView, ChangeKind, Fault, FixReport, Problem, Repair};
-use crate::probe::identity::Knowledge;
-use crate::probe::survey::Survey;
-use crate::store::{Phase, RepairLog, RepairRecord, StateDir};
-
-const MAX_MESSAGE_BYTES: usize = 900;
+use crate::host::{Root, Snapshot};
+use crate::model::{ApiView, ChangeKind, Fault, NodeIdentity, Reasons};
+use crate::probe::{Known, ProbeKind, identity};
+use crate::store::StateDir;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Actor {
-    /// Acts only where the repair is `on`.
+    /// The daemon acts only where the repair is `on`.
     Daemon,
-    /// `fix --yes`: acts unless the repair is `off`.
+    /// `fix --yes` acts unless the repair is `off`.
     Person,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
-    pub kind: ChangeKind,
-    pub problem: Problem,
-    pub fix: FixReport,
-}
-
-impl Outcome {
-    fn new(kind: ChangeKind, problem: &Problem, repair: Repair, message: &str, diff: &str) -> Self {
-        let (message, diff) = (clean_line(message, MAX_MESSAGE_BYTES), clean_block(diff, usize::MAX));
-        Self {
-            kind,
-            problem: problem.clone(),
-            fix: FixReport { repair: repair.to_string(), id: None, message, diff },
-        }
-    }
-
-    pub fn of(record: &RepairRecord) -> Self {
-        let (id, action, failure) =
-            (record.id, &record.action, record.failure.as_deref().unwrap_or("it was interrupted"));
-        let (kind, message) = match record.phase {
-            Phase::Fixed => (ChangeKind::Fixed, format!("repair {id}, verified: {action}")),
-            Phase::Undoing | Phase::Undone => {
-                (ChangeKind::Fixed, format!("repair {id}, since undone: {action}"))
-            }
-            Phase::RolledBack => {
-                (ChangeKind::FixFailed, format!("repair {id} failed and was rolled back: {failure}"))
-            }
-            Phase::RollingBack => {
-                (ChangeKind::FixFailed, format!("repair {id} failed, and is not yet rolled back: {failure}"))
-            }
-            Phase::Applying | Phase::Unverified => {
-                (ChangeKind::FixFailed, format!("repair {id} was made, but {failure}"))
-            }
-        };
-        let mut outcome = Self::new(kind, &record.problem, record.repair, &message, &record.diff);
-        outcome.fix.id = Some(id);
-        outcome
-    }
 }
 
 pub struct Guard<'a> {
     pub root: &'a Root,
     pub settings: &'a Settings,
-    pub known: Knowledge,
+    pub reasons: &'a Reasons,
+    pub known: Known,
     /// Whether the Node last had the pause annotation. It holds while the API server is away.
     pub paused: bool,
     /// Asks the API server about this node, and gives up soon.
-    pub ask_api: &'a dyn Fn(&Survey) -> Option<ApiView>,
+    pub ask_api: &'a dyn Fn(&Snapshot, &NodeIdentity) -> Option<ApiView>,
 }
 
 impl Guard<'_> {
@@ -99,22 +54,21 @@ impl Guard<'_> {
 
     /// What would be done. It changes nothing and needs no lock.
     pub fn preview(&self, job: &Job) -> Outcome {
-        let (repair, layout) = (job.repair(), discover(self.root, self.settings));
-        let (message, diff) = match job.plan(self.root, &layout) {
-            Ok(plan) => (format!("would {}", plan.action), plan.diff),
+        let (message, diff) = match job.repair.plan(&self.snapshot(), &job.fault) {
+            Ok(plan) => (format!("would {}", plan.summary), plan.diff),
             Err(refusal) => (format!("would be refused: {refusal:#}"), String::new()),
         };
-        Outcome::new(ChangeKind::FixPlanned, &job.problem, repair, &message, &diff)
+        Outcome::new(ChangeKind::FixPlanned, &job.problem, job.repair.name(), &message, &diff)
     }
 
     /// Gives nothing if the repair is off, or if the fault has gone in the meantime.
     pub fn handle(&mut self, job: &Job, actor: Actor) -> Option<Outcome> {
-        match (self.settings.fix.mode(job.repair()), actor) {
+        match (self.settings.fix.mode(job.repair.name()), actor) {
             (FixMode::Off, _) => None,
             (FixMode::DryRun, Actor::Daemon) => Some(self.preview(job)),
             _ => self.attempt(job, actor).unwrap_or_else(|refusal| {
                 let (message, diff) = (format!("refused: {refusal:#}"), self.preview(job).fix.diff);
-                Some(Outcome::new(ChangeKind::FixFailed, &job.problem, job.repair(), &message, &diff))
+                Some(Outcome::new(ChangeKind::FixFailed, &job.problem, job.repair.name(), &message, &diff))
             }),
         }
     }
@@ -122,26 +76,31 @@ impl Guard<'_> {
     fn attempt(&mut self, job: &Job, actor: Actor) -> Result<Option<Outcome>> {
         self.check_pause_file()?;
         let mut log = self.open_log()?;
-        limits::check(log.records(), job, actor, Timestamp::now())?;
-        if let Some(view) = (self.ask_api)(&Survey::take(self.root, self.settings, &self.known)) {
+        let allowed = limits::check(log.records(), job, actor, Timestamp::now());
+        // Just after a repair, the job may come from a look that was taken before it. Such a job
+        // is dropped below, whereas a refusal would be reported.
+        if allowed.is_err() && !limits::was_just_tried(log.records(), job, Timestamp::now()) {
+            return allowed.map(|()| None);
+        }
+        let node = self.snapshot();
+        let identity = self.look(&identity::KIND, &node).identity.unwrap_or_default();
+        if let Some(view) = (self.ask_api)(&node, &identity) {
             self.paused = view.paused.unwrap_or(self.paused);
             self.known.api = Some(view);
         }
         self.check_pause()?;
-
         self.recover(&mut log)?;
 
-        // The finding may be minutes old, so the plan is made from a look taken now, under the lock.
-        let (layout, faults) = self.look(job.repair());
-        let current = faults
-            .iter()
-            .find_map(|fault| fault.target.as_ref().filter(|target| target.is_like(&job.target)));
-        let Some(target) = current else { return Ok(None) };
-        let job = Job { problem: job.problem.clone(), target: target.clone() };
-        let plan = job.plan(self.root, &layout)?;
-        plan.steps.iter().try_for_each(|step| steps::check_access(self.root, step))?;
+        // The job may be minutes old, so the plan is made from a look taken now, under the lock.
+        let node = self.snapshot();
+        let faults = self.look(job.repair.probe(), &node).faults;
+        let Some(fault) = find(&faults, job.repair, &job.subject) else { return Ok(None) };
+        allowed?;
+        let plan = job.repair.plan(&node, fault)?;
+        limits::check_plan(log.records(), job, &plan, actor, Timestamp::now())?;
+        plan.steps.iter().try_for_each(|step| step.action.check_access(self.root))?;
         self.check_pause_file()?;
-        Ok(Some(Outcome::of(&self.transact(&mut log, &job, plan, &faults)?)))
+        Ok(Some(Outcome::of(&self.transact(&mut log, job, plan, &faults)?)))
     }
 
     /// The annotation counts as it was last seen.
@@ -159,13 +118,17 @@ impl Guard<'_> {
         Ok(())
     }
 
-    /// Runs the probe that `repair` answers to.
-    pub(super) fn look(&self, repair: Repair) -> (Layout, Vec<Fault>) {
-        let survey = Survey::take(self.root, self.settings, &self.known);
-        let faults = match repair {
-            Repair::Hostname => survey.identity.report.faults,
-            _ => survey.cni(self.root, None).faults,
-        };
-        (survey.layout, faults)
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot::take(self.root, self.settings, self.known.newest_entry.as_ref())
     }
+
+    /// The probe is told nothing of the logs, so that no text can start a repair or decide a step of one.
+    pub(super) fn look(&self, probe: &ProbeKind, node: &Snapshot) -> crate::model::ProbeReport {
+        probe.look_once(node, self.settings, &Known { logged: Default::default(), ..self.known.clone() })
+    }
+}
+
+/// The fault that `repair` would mend for `subject`.
+pub(super) fn find<'a>(faults: &'a [Fault], repair: &dyn Repair, subject: &str) -> Option<&'a Fault> {
+    faults.iter().find(|fault| repair.subject(fault).is_some_and(|own| own == subject))
 }

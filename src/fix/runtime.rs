@@ -1,15 +1,44 @@
-//! `runtime-restart`
+//! `runtime-restart` restarts a containerd that has lost its watch on the CNI directory.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::plan::Plan;
+use super::action::Restart;
+use super::{Plan, Repair};
 use crate::config::Distribution;
-use crate::host::{Layout, Root, systemd};
-use crate::store::Step;
+use crate::host::{Layout, Root, Snapshot, systemd};
+use crate::model::Fault;
+use crate::probe::ProbeKind;
+use crate::probe::cni::{self, LostWatch};
 
-pub fn restart(root: &Root, layout: &Layout, pid: u32, conf_dir: &Path) -> Result<Plan> {
+pub struct RestartForLostWatch;
+
+impl Repair for RestartForLostWatch {
+    fn name(&self) -> &'static str {
+        "runtime-restart"
+    }
+
+    fn probe(&self) -> &'static ProbeKind {
+        &cni::KIND
+    }
+
+    fn subject(&self, fault: &Fault) -> Option<String> {
+        fault.facts::<LostWatch>().map(|_| String::new())
+    }
+
+    fn plan(&self, node: &Snapshot, fault: &Fault) -> Result<Plan> {
+        let LostWatch { pid, conf_dir } = fault.facts().context("the probe names no process")?;
+        restart(&node.root, &node.layout, *pid, conf_dir)
+    }
+
+    fn culprit(&self, fault: &Fault) -> String {
+        let dir = fault.facts::<LostWatch>().map_or(Path::new("the CNI directory"), |lost| &lost.conf_dir);
+        format!("an installer that deletes and recreates {}", dir.display())
+    }
+}
+
+fn restart(root: &Root, layout: &Layout, pid: u32, conf_dir: &Path) -> Result<Plan> {
     let supervised = matches!(layout.distribution, Distribution::K3s | Distribution::Rke2);
     ensure!(
         !supervised,
@@ -33,11 +62,9 @@ pub fn restart(root: &Root, layout: &Layout, pid: u32, conf_dir: &Path) -> Resul
         state.kill_mode
     );
     Ok(Plan {
-        action: format!("restart {unit}, so that it watches {} again", conf_dir.display()),
+        summary: format!("restart {unit}, so that it watches {} again", conf_dir.display()),
         diff: format!("$ systemctl try-restart {unit}\n"),
-        steps: vec![Step::Restart { unit: unit.into(), pid }],
-        backup: None,
-        content: Vec::new(),
+        steps: vec![Restart { unit: unit.into(), pid }.into()],
     })
 }
 

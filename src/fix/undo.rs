@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Guard, steps};
-use crate::store::{Phase, RepairLog, RepairRecord, Step};
+use super::{Action, Guard, Phase, RepairLog, RepairRecord};
 
 impl Guard<'_> {
     /// Reverts the repair with this ID, or the last one that stands.
@@ -12,7 +11,7 @@ impl Guard<'_> {
         ensure!(!self.history()?.is_empty(), "no repair has been made, so there is none to undo");
         let mut log = self.open_log()?;
         let stands = |record: &&RepairRecord| matches!(record.phase, Phase::Fixed | Phase::Unverified);
-        let is_reversible = |record: &&RepairRecord| record.steps.iter().any(steps::is_reversible);
+        let is_reversible = |record: &&RepairRecord| record.is_reversible();
         let found = match id {
             Some(id) => log
                 .records()
@@ -26,21 +25,17 @@ impl Guard<'_> {
         let id = found.id;
         ensure!(stands(&found), "repair {id} has already been reverted");
         ensure!(is_reversible(&found), "repair {id} was a restart, which cannot be undone");
-        if let Some(step) = found
-            .steps
-            .iter()
-            .find(|step| steps::is_reversible(step) && !steps::is_in_effect(self.root, step))
-        {
-            match step {
-                Step::ReplaceFile { path, .. } => bail!(
-                    "{} has changed since repair {id}, so it is left as it is; the old bytes are in {}",
-                    path.display(),
-                    log.backup_path(id).display()
-                ),
-                Step::StaticHostname { .. } | Step::KernelHostname { .. } | Step::Restart { .. } => {
-                    bail!("the hostname has changed since repair {id}, so it is left as it is")
-                }
-            }
+        let is_known = !found.actions.iter().any(|action| matches!(action, Action::Unknown(_)));
+        ensure!(
+            is_known,
+            "repair {id} ({}) was made by a later release, and only that can undo it",
+            found.repair
+        );
+        if let Some((nth, action)) = found.reversible().find(|(_, action)| !action.is_in_effect(self.root)) {
+            let backup = Some(log.backup_path(id, nth)).filter(|path| path.exists());
+            let kept =
+                backup.map(|path| format!("; the old bytes are in {}", path.display())).unwrap_or_default();
+            bail!("{} has changed since repair {id}, so it is left as it is{kept}", action.object());
         }
         let mut record =
             RepairRecord { phase: Phase::Undoing, undone: Some(Timestamp::now()), ..found.clone() };
@@ -51,7 +46,7 @@ impl Guard<'_> {
 
     /// If it fails, the repair stands again, so that one bad backup does not block all others.
     pub(super) fn finish_undo(&self, log: &mut RepairLog, record: &mut RepairRecord) -> Result<()> {
-        let reverted = steps::revert(self.root, &record.steps, || log.read_backup(record.id));
+        let reverted = self.revert(log, record);
         record.phase = match (&reverted, &record.failure) {
             (Ok(()), _) => Phase::Undone,
             (Err(_), None) => Phase::Fixed,

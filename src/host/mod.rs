@@ -17,6 +17,7 @@ pub mod resolver;
 mod root;
 #[cfg(test)]
 pub mod scratch;
+mod snapshot;
 pub mod systemd;
 mod vocabulary;
 mod wait;
@@ -26,6 +27,7 @@ pub mod write;
 pub use kubelet_config::{CgroupDriver, KubeletConfig, Threshold};
 pub use layout::{CniLayout, Kubelet, Layout, Naming, Runtime, Version};
 pub use root::{Root, is_absent};
+pub use snapshot::Snapshot;
 pub use vocabulary::vocabulary;
 pub use wait::wait_until;
 pub use watch::{Wake, Waker, Watcher};

@@ -74,9 +74,9 @@ impl Node {
         self.status.conditions.iter().find(|condition| condition.r#type == name)
     }
 
-    /// The conditions that nodehound wrote.
-    pub fn own_conditions(&self) -> impl Iterator<Item = &NodeCondition> {
-        Condition::ALL.iter().filter_map(|condition| self.condition(condition.as_str()))
+    /// The Node's conditions of the types that nodehound writes.
+    pub fn own_conditions(&self, types: &[Condition]) -> impl Iterator<Item = &NodeCondition> {
+        types.iter().filter_map(|condition| self.condition(condition.as_str()))
     }
 
     pub fn repairs_paused(&self) -> bool {
@@ -116,8 +116,9 @@ pub fn set_conditions(api: &Api, name: &str, conditions: &[NodeCondition]) -> Re
     patch_conditions(api, name, &json!(conditions))
 }
 
-pub fn remove_own_conditions(api: &Api, name: &str) -> Result<Option<Node>, Error> {
-    let removals = Condition::ALL.map(|condition| json!({"type": condition.as_str(), "$patch": "delete"}));
+pub fn remove_conditions(api: &Api, name: &str, types: &[Condition]) -> Result<Option<Node>, Error> {
+    let removals: Vec<_> =
+        types.iter().map(|condition| json!({"type": condition, "$patch": "delete"})).collect();
     patch_conditions(api, name, &json!(removals))
 }
 

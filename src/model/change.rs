@@ -1,7 +1,5 @@
 //! News for the sinks, in the shape of `run -o json`.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,34 +30,9 @@ impl ChangeKind {
     }
 }
 
-/// The repairs on a node, named as their `fix.*` keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Repair {
-    CniVersion,
-    CniBom,
-    RuntimeRestart,
-    Hostname,
-}
-
-impl Repair {
-    pub const ALL: [Self; 4] = [Self::CniVersion, Self::CniBom, Self::RuntimeRestart, Self::Hostname];
-}
-
-impl fmt::Display for Repair {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::CniVersion => "cni-version",
-            Self::CniBom => "cni-bom",
-            Self::RuntimeRestart => "runtime-restart",
-            Self::Hostname => "hostname",
-        })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixReport {
-    /// A [`Repair`], or the name of a repair in the cluster.
+    /// The repair's `fix.*` key, or the name of a repair in the cluster.
     pub repair: String,
     /// What `undo` takes, once the repair has been applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]

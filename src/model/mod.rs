@@ -2,18 +2,29 @@
 
 mod change;
 mod cluster;
+mod condition;
 mod line;
+mod mark;
 mod probe;
 mod problem;
 mod reason;
 mod signal;
+mod target;
 
-pub use change::{Change, ChangeKind, FixReport, Repair};
+pub use change::{Change, ChangeKind, FixReport};
 pub use cluster::{ApiView, ConditionState, ConditionStatus, Presence};
+pub use condition::Condition;
 pub use line::{Line, LineSink, MAX_LINE_BYTES, Origin, PodRef, Trust};
-pub use probe::{Check, Fault, Outcome, ProbeReport, Target, Wait};
+pub use mark::{BeganAfter, Mark, MarkKind};
+pub use probe::{Check, Fault, NodeIdentity, Outcome, ProbeReport, Scope, Wait};
 pub use problem::{Evidence, Explained, Fields, Problem, Report, SCHEMA, State};
-pub use reason::{Condition, Hold, Reason, Reasons, Severity};
-pub use signal::{Meaning, Signal};
+pub use reason::{Hold, Reason, Reasons, Severity, Variant, Wording};
+pub use signal::{Failure, Meaning, Signal};
+pub use target::Target;
 
 pub use crate::text;
+
+/// A constant for each `[[variant]]` in `rules/`, so that a misspelt name does not compile.
+pub mod variant {
+    include!(concat!(env!("OUT_DIR"), "/variants.rs"));
+}

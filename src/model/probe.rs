@@ -1,12 +1,14 @@
 //! What a probe found by looking at state rather than at text.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Evidence, Fields, Repair, Severity};
+use super::{Condition, Evidence, Fields, Mark, Severity, Target, Variant};
 
-/// How long a fault must last before the daemon reports it. `check` never waits.
+/// How long a fault must last before the daemon reports it. A look at the end of that time has to
+/// find it again. `check` never waits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wait {
@@ -16,57 +18,8 @@ pub enum Wait {
     Malformed,
     /// Something that is absent during any upgrade: `holds.absent`, and `holds.boot`.
     Absent,
-}
-
-/// What a repair would act on. Paths are the node's own, not prefixed with a root.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// `version` suits the runtime and every plugin, and is absent if none is known to.
-    CniVersion {
-        path: PathBuf,
-        sha256: String,
-        version: Option<String>,
-    },
-    CniBom {
-        path: PathBuf,
-        sha256: String,
-    },
-    /// containerd, as process `pid`, no longer watches the directory that is now at `conf_dir`.
-    RuntimeRestart {
-        pid: u32,
-        conf_dir: PathBuf,
-    },
-    Hostname {
-        /// The registered name, to be made the static and the kernel hostname.
-        name: String,
-        /// Whether the kubelet already runs under another name.
-        restart_kubelet: bool,
-        /// Why going back to `name` is not safe.
-        refusal: Option<String>,
-    },
-}
-
-impl Target {
-    pub fn repair(&self) -> Repair {
-        match self {
-            Self::CniVersion { .. } => Repair::CniVersion,
-            Self::CniBom { .. } => Repair::CniBom,
-            Self::RuntimeRestart { .. } => Repair::RuntimeRestart,
-            Self::Hostname { .. } => Repair::Hostname,
-        }
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::CniVersion { path, .. } | Self::CniBom { path, .. } => Some(path),
-            Self::RuntimeRestart { .. } | Self::Hostname { .. } => None,
-        }
-    }
-
-    /// Whether both ask for the same repair of the same thing, whatever its state.
-    pub fn is_like(&self, other: &Self) -> bool {
-        (self.repair(), self.path()) == (other.repair(), other.path())
-    }
+    /// The `hold` of the fault's reason in the rule files, whose `count` then counts looks.
+    Reason,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,6 +32,8 @@ pub struct Fault {
     pub severity: Option<Severity>,
     pub summary: Option<String>,
     pub advice: Option<String>,
+    /// Wordings from the rule files. A later one overrides what an earlier one gives.
+    pub variants: Vec<Variant>,
     pub evidence: Vec<Evidence>,
     pub wait: Wait,
     pub target: Option<Target>,
@@ -121,12 +76,22 @@ impl Fault {
         Self { advice: Some(template.into()), ..self }
     }
 
+    pub fn variant(mut self, variant: Variant) -> Self {
+        self.variants.push(variant);
+        self
+    }
+
     pub fn wait(self, wait: Wait) -> Self {
         Self { wait, ..self }
     }
 
-    pub fn target(self, target: Target) -> Self {
-        Self { target: Some(target), ..self }
+    pub fn target(self, facts: impl std::any::Any + std::fmt::Debug + Send + Sync + PartialEq) -> Self {
+        Self { target: Some(Target::new(facts)), ..self }
+    }
+
+    /// The facts for a repair, if they are of this type.
+    pub fn facts<T: std::any::Any>(&self) -> Option<&T> {
+        self.target.as_ref()?.get()
     }
 }
 
@@ -155,13 +120,55 @@ impl Check {
     }
 }
 
-/// One run of one probe. Its earlier faults end unless they are here again or `unknown`.
+/// A reason, for one of its subjects or for all of them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub reason: String,
+    pub subject: Option<String>,
+}
+
+impl Scope {
+    pub fn one(reason: &str, subject: impl ToString) -> Self {
+        Self { reason: reason.into(), subject: Some(subject.to_string()) }
+    }
+
+    pub fn covers(&self, reason: &str, subject: &str) -> bool {
+        self.reason == reason && self.subject.as_ref().is_none_or(|own| own == subject)
+    }
+}
+
+impl From<&str> for Scope {
+    fn from(reason: &str) -> Self {
+        Self { reason: reason.into(), subject: None }
+    }
+}
+
+/// Which Node this machine is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeIdentity {
+    /// The name to report under: the registered one, or else the one that the kubelet would take.
+    pub name: Option<String>,
+    /// The other name whose Node matters while the hostname has drifted.
+    pub drifted_name: Option<String>,
+    /// False only if the node provably has never joined a cluster.
+    pub joined: bool,
+}
+
+/// One look of one probe. Its earlier faults end unless they are here again or `unknown`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProbeReport {
     pub faults: Vec<Fault>,
-    /// Reasons that the state rules out. This also closes older log evidence of them.
-    pub passed: Vec<String>,
-    /// Reasons that could not be judged this time.
-    pub unknown: Vec<String>,
+    /// What the state rules out. This also ends what older lines of the logs have shown.
+    pub passed: Vec<Scope>,
+    /// What could not be judged this time.
+    pub unknown: Vec<Scope>,
     pub checked: Vec<Check>,
+    /// Whether what the probe looks at has just changed. A pass then ends every older line, and
+    /// otherwise only those that have stopped coming.
+    pub changed: bool,
+    /// A part of the node, and when it last changed. Older lines about it say nothing of the present.
+    pub outdated: Option<(Condition, Timestamp)>,
+    /// What has happened on the node since the last look.
+    pub marks: Vec<Mark>,
+    pub identity: Option<NodeIdentity>,
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::text::clean_line;
-use super::{Check, PodRef, Severity};
+use super::{BeganAfter, Change, Check, Mark, PodRef, Severity};
 
 /// The version of every JSON document that nodehound prints.
 pub const SCHEMA: u32 = 1;
@@ -48,6 +48,14 @@ pub struct Problem {
     /// Absent for a saved log that carries no times.
     pub first_seen: Option<Timestamp>,
     pub last_seen: Option<Timestamp>,
+    /// When a resolved problem was proved over, or had been quiet for long enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began_after: Option<BeganAfter>,
+    /// Whether it is still going on where the input ends, but has not yet served its hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
     pub evidence: Vec<Evidence>,
     pub explains: Vec<Explained>,
     /// The pods whose logs showed it.
@@ -61,6 +69,16 @@ pub struct Problem {
     pub explained_by: Option<String>,
 }
 
+impl Problem {
+    /// The summary with the change that the problem began after, for outputs of a single line.
+    pub fn headline(&self) -> String {
+        match &self.began_after {
+            Some(began) => format!("{} ({began})", self.summary),
+            None => self.summary.clone(),
+        }
+    }
+}
+
 /// The document that `check`, `scan`, `status` and `/problems` give.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -70,12 +88,24 @@ pub struct Report {
     /// What was found and looked at, so that an empty list of problems means something.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checked: Vec<Check>,
+    /// In `history`, what changed on the node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Mark>,
+    /// In `history`, the repairs that were made or refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Change>,
 }
 
 impl Report {
     pub fn new(node: Option<String>, problems: Vec<Problem>, checked: Vec<Check>) -> Self {
         let clean = |check: Check| Check { detail: clean_line(&check.detail, 1000), ..check };
         let node = node.map(|name| clean_line(&name, 253));
-        Self { schema: SCHEMA, node, problems, checked: checked.into_iter().map(clean).collect() }
+        Self {
+            schema: SCHEMA,
+            node,
+            problems,
+            checked: checked.into_iter().map(clean).collect(),
+            ..Self::default()
+        }
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Condition;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -24,26 +26,6 @@ impl fmt::Display for Severity {
     }
 }
 
-/// The Node conditions that nodehound owns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Condition {
-    CniProblem,
-    NodeIdentityProblem,
-    KubeletOrRuntimeProblem,
-}
-
-impl Condition {
-    pub const ALL: [Self; 3] = [Self::CniProblem, Self::NodeIdentityProblem, Self::KubeletOrRuntimeProblem];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::CniProblem => "CniProblem",
-            Self::NodeIdentityProblem => "NodeIdentityProblem",
-            Self::KubeletOrRuntimeProblem => "KubeletOrRuntimeProblem",
-        }
-    }
-}
-
 /// How often and how long a line must come before its problem opens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
@@ -52,11 +34,30 @@ pub struct Hold {
     /// A longer pause starts the count again.
     pub gap: Duration,
     pub after_boot: Duration,
+    /// How many unrelated workloads the lines must name in their `pod` field.
+    #[serde(default)]
+    pub workloads: usize,
 }
 
 impl Hold {
-    pub const NONE: Self =
-        Self { count: 1, span: Duration::ZERO, gap: Duration::from_secs(90), after_boot: Duration::ZERO };
+    pub const NONE: Self = Self {
+        count: 1,
+        span: Duration::ZERO,
+        gap: Duration::from_secs(90),
+        after_boot: Duration::ZERO,
+        workloads: 0,
+    };
+}
+
+/// The name of one of a reason's further wordings. The constants are in [`super::variant`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variant(pub &'static str);
+
+/// Templates that stand in for a reason's own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wording {
+    pub summary: Option<String>,
+    pub advice: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +66,8 @@ pub struct Reason {
     pub severity: Severity,
     pub summary: String,
     pub advice: String,
+    /// Further wordings by name, of which a rule or a probe may choose one.
+    pub variants: BTreeMap<String, Wording>,
     pub condition: Option<Condition>,
     /// The field that tells two problems of this reason apart.
     pub subject: Option<String>,
@@ -74,6 +77,8 @@ pub struct Reason {
     pub downstream: BTreeSet<String>,
     pub hold: Hold,
     pub close_after: Duration,
+    /// Whether one line shows a state that stays, so that it explains failures long after that line.
+    pub lasting: bool,
 }
 
 impl Reason {
@@ -84,12 +89,14 @@ impl Reason {
             severity: Severity::Warning,
             summary: String::new(),
             advice: String::new(),
+            variants: BTreeMap::new(),
             condition: None,
             subject: None,
             explains: Vec::new(),
             downstream: BTreeSet::new(),
             hold: Hold::NONE,
             close_after: Duration::ZERO,
+            lasting: false,
         }
     }
 }

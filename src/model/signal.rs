@@ -6,15 +6,31 @@ use super::{Evidence, Fields, Hold, PodRef, Severity, Trust};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Meaning {
-    Failure {
-        reason: String,
-        severity: Severity,
-        hold: Hold,
-        /// Whether one such line is a verdict by itself.
-        alone: bool,
-    },
+    Failure(Failure),
     /// Proof that these reasons are over.
     Recovery(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub reason: String,
+    pub severity: Severity,
+    pub hold: Hold,
+    /// Whether one such line is a verdict by itself.
+    pub alone: bool,
+    /// The wording that the rule has chosen, if it is not the reason's own.
+    pub variant: Option<String>,
+    /// The rule's priority. A problem takes its words from the most precise rule that has matched.
+    pub priority: i32,
+}
+
+impl Meaning {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failure(failure) => Some(failure),
+            Self::Recovery(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

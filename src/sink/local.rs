@@ -12,13 +12,20 @@ use log::{Level, Log, Metadata, Record};
 use systemd_journal_logger::JournalLog;
 
 use super::text::Style;
+use super::{Sink, SinkKind, State, Wiring};
 use crate::model::text::clean_line;
 use crate::model::{Change, ChangeKind, Severity};
+use crate::store::Numbered;
 
+pub const KIND: SinkKind =
+    SinkKind { name: "output", takes_changes: true, needs_evidence: true, remembers_delivery: true, start };
+
+/// The file in the state directory that holds the number of the last change shown.
+const RECEIPTS: &str = "shown";
 const QUEUE_LENGTH: usize = 64;
 const MAX_NOTE_BYTES: usize = 2000;
 /// How long a change waits to be saved before it is shown all the same.
-const SAVE_PATIENCE: Duration = Duration::from_millis(200);
+const SAVE_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub enum Destination {
     Journal(JournalLog),
@@ -77,6 +84,8 @@ fn to_journal(journal: &JournalLog, change: &Change) -> io::Result<()> {
         ("NODEHOUND_NODE", &change.node),
     ];
     fields.extend(change.fix.as_ref().map(|fix| ("NODEHOUND_REPAIR", fix.repair.as_str())));
+    let began_after = problem.began_after.as_ref().map(ToString::to_string);
+    fields.extend(began_after.as_deref().map(|began| ("NODEHOUND_BEGAN_AFTER", began)));
     let message = Style::PLAIN.change(change);
     journal.journal_send(
         &Record::builder()
@@ -124,40 +133,57 @@ impl LocalSink {
         }
         Ok(sink)
     }
+}
 
-    /// Returns the last change that an earlier run is known to have shown, up to `newest`.
-    pub fn keep_receipts(&self, file: File, newest: u64) -> u64 {
+fn start(wiring: &Wiring<'_>) -> anyhow::Result<Box<dyn Sink>> {
+    let (local, outbox) = (wiring.output.clone(), &wiring.saved.outbox);
+    let mut shown = outbox.cursor(KIND.name);
+    if let Ok(file) = wiring.dir.open(RECEIPTS) {
         let mut stored = [0; 8];
-        let shown = file.read_exact_at(&mut stored, 0).map_or(0, |()| u64::from_le_bytes(stored).min(newest));
+        let receipt = file.read_exact_at(&mut stored, 0).map_or(0, |()| u64::from_le_bytes(stored));
+        shown = shown.max(receipt.min(outbox.newest()));
         _ = file.write_all_at(&shown.to_le_bytes(), 0);
-        *self.progress.receipt.lock().unwrap_or_else(PoisonError::into_inner) = Some(file);
-        shown
+        *local.progress.receipt.lock().unwrap_or_else(PoisonError::into_inner) = Some(file);
+    }
+    local.progress.shown.store(shown, Ordering::Relaxed);
+    Ok(Box::new(Output { local, queued: shown }))
+}
+
+struct Output {
+    local: LocalSink,
+    /// The last change that the queue has taken.
+    queued: u64,
+}
+
+impl Sink for Output {
+    fn deliver(&mut self, _: &State<'_>, changes: &[Numbered]) {
+        for (number, change) in changes {
+            if *number > self.queued {
+                if self.local.queue.try_send(Item::Change(*number, change.clone())).is_err() {
+                    return;
+                }
+                self.queued = *number;
+            }
+        }
     }
 
-    /// Returns false if the queue is full.
-    pub fn offer(&self, number: u64, change: Arc<Change>) -> bool {
-        self.queue.try_send(Item::Change(number, change)).is_ok()
+    fn delivered(&self) -> u64 {
+        self.local.progress.shown.load(Ordering::Relaxed)
     }
 
-    /// What is offered next waits until the result is dropped, so that it can be saved first.
-    pub fn hold(&self) -> mpsc::Sender<()> {
+    fn failures(&self) -> u64 {
+        self.local.progress.failures.load(Ordering::Relaxed)
+    }
+
+    fn await_save(&mut self, newest: u64) -> Option<mpsc::Sender<()>> {
         let (release, released) = mpsc::channel();
-        _ = self.queue.try_send(Item::Await(released));
-        release
+        (newest > self.queued && self.local.queue.try_send(Item::Await(released)).is_ok()).then_some(release)
     }
 
-    pub fn drain(&self, patience: Duration) {
+    fn flush(&mut self, timeout: Duration) {
         let (mark, reached) = mpsc::channel();
-        _ = self.queue.try_send(Item::Mark(mark));
-        _ = reached.recv_timeout(patience);
-    }
-
-    pub fn shown(&self) -> u64 {
-        self.progress.shown.load(Ordering::Relaxed)
-    }
-
-    pub fn failures(&self) -> u64 {
-        self.progress.failures.load(Ordering::Relaxed)
+        _ = self.local.queue.try_send(Item::Mark(mark));
+        _ = reached.recv_timeout(timeout);
     }
 }
 
@@ -173,7 +199,7 @@ fn write_all(destination: &Destination, items: Receiver<Item>, progress: &Progre
                 written
             }
             Item::Note(level, note) => destination.note(level, &note),
-            Item::Await(released) => Ok(_ = released.recv_timeout(SAVE_PATIENCE)),
+            Item::Await(released) => Ok(_ = released.recv_timeout(SAVE_TIMEOUT)),
             Item::Mark(_) => Ok(()),
         };
         progress.failures.fetch_add(written.is_err().into(), Ordering::Relaxed);

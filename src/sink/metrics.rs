@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::model::{ChangeKind, Condition, ConditionState, ConditionStatus, Repair, Severity};
+use crate::model::{ChangeKind, Condition, ConditionState, ConditionStatus, Severity};
 use crate::source::Health;
 
 #[derive(Clone, Debug, Default)]
@@ -54,14 +54,14 @@ impl Page {
 impl Metrics {
     /// Counters start at zero, so that Prometheus sees their first rise.
     pub fn new<'a>(system_uuid: String, reasons: impl Iterator<Item = &'a String>) -> Self {
-        let results =
-            |repair: Repair| ["planned", "fixed", "failed"].map(|result| ((repair.to_string(), result), 0));
+        let results = |repair: &'static str| {
+            ["planned", "fixed", "failed"].map(|result| ((repair.to_string(), result), 0))
+        };
         Self {
             system_uuid,
             occurrences: reasons.map(|reason| (reason.clone(), 0)).collect(),
-            repairs: Repair::ALL.into_iter().flat_map(results).collect(),
+            repairs: crate::fix::names().into_iter().flat_map(results).collect(),
             api_requests: [("ok", 0), ("failed", 0)].into(),
-            delivery_failures: [("kubernetes", 0)].into(),
             ..Self::default()
         }
     }
@@ -84,7 +84,6 @@ impl Metrics {
 
     pub fn count_request(&mut self, ok: bool) {
         *self.api_requests.entry(if ok { "ok" } else { "failed" }).or_default() += 1;
-        *self.delivery_failures.entry("kubernetes").or_default() += u64::from(!ok);
     }
 
     /// In the OpenMetrics text format.
@@ -106,7 +105,7 @@ impl Metrics {
         ];
         page.gauge("node_info", "The registered name and the machine", [(info, 1.0)]);
         let open = self.open.iter().map(|((reason, severity, condition), count)| {
-            let condition = condition.map_or("", Condition::as_str);
+            let condition = condition.as_ref().map_or("", Condition::as_str);
             (
                 vec![label("reason", reason), label("severity", severity), label("condition", condition)],
                 *count as f64,

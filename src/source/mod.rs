@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::host::{Layout, Waker};
+use crate::config::Settings;
+use crate::host::{Layout, Root, Waker};
 use crate::model::text::counted;
 use crate::model::{Check, Fault, LineSink, Outcome};
 
@@ -75,4 +76,29 @@ pub trait Follower: Send {
     fn position(&self) -> serde_json::Value;
 
     fn health(&self) -> Health;
+}
+
+pub struct FollowerKind {
+    /// The name of its thread, of its saved position and of its `source` label in the metrics.
+    pub name: &'static str,
+    is_enabled: fn(&Settings) -> bool,
+    pub open: fn(&Root, &Settings, Start) -> Box<dyn Follower>,
+}
+
+pub const FOLLOWERS: &[FollowerKind] = &[
+    FollowerKind {
+        name: "journal",
+        is_enabled: |settings| settings.journal.enabled,
+        open: |root, settings, start| Box::new(journal::JournalFollower::new(root, settings, start)),
+    },
+    FollowerKind {
+        name: "files",
+        is_enabled: |_| true,
+        open: |root, settings, start| Box::new(files::FileFollower::new(root, settings, start)),
+    },
+];
+
+/// The followers that are turned on.
+pub fn followers(settings: &Settings) -> impl Iterator<Item = &'static FollowerKind> {
+    FOLLOWERS.iter().filter(|kind| (kind.is_enabled)(settings))
 }

@@ -1,9 +1,9 @@
 //! What nodehound keeps in its state directory.
 
 mod checkpoint;
+mod history;
 mod lock;
 mod outbox;
-mod repairs;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use checkpoint::Checkpoint;
+pub use history::{History, HistoryFile, Record};
 pub use lock::DaemonLock;
-pub use outbox::Outbox;
-pub use repairs::{Phase, RepairLog, RepairRecord, Step};
+pub use outbox::{Numbered, Outbox};
 
 use crate::host::write::{self, Access};
 use crate::host::{Root, is_absent};
@@ -60,17 +60,17 @@ impl StateDir {
         write::replace(&self.file(name), Access::Private, fill)
     }
 
-    fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+    pub fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         self.replace(name, |out| Ok(serde_json::to_writer(out, value)?))
     }
 
-    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+    pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         Root::own().read(self.file(name), MAX_FILE_BYTES)
     }
 
-    fn load<T: DeserializeOwned>(&self, name: &str, version: u32) -> Result<Option<T>, LoadError> {
+    fn load<T>(&self, name: &str, parse: Parser<T>) -> Result<Option<T>, LoadError> {
         match self.read(name) {
-            Ok(bytes) => parse(&bytes, version).map(Some).map_err(LoadError::Damaged),
+            Ok(bytes) => parse(&bytes).map(Some).map_err(LoadError::Damaged),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 Err(LoadError::Unreadable(error))
@@ -80,8 +80,8 @@ impl StateDir {
     }
 
     /// A file that cannot be used is kept under another name, so that nothing is lost.
-    fn load_or_set_aside<T: DeserializeOwned>(&self, name: &str, version: u32) -> io::Result<Option<T>> {
-        match self.load(name, version) {
+    pub fn load_or_set_aside<T>(&self, name: &str, parse: Parser<T>) -> io::Result<Option<T>> {
+        match self.load(name, parse) {
             Ok(loaded) => Ok(loaded),
             Err(LoadError::Unreadable(error)) => Err(error),
             Err(LoadError::Damaged(cause)) => {
@@ -98,17 +98,23 @@ impl StateDir {
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8], known: u32) -> Result<T, String> {
+/// Reads a stored file in any of its versions, or says why it cannot.
+pub type Parser<T> = fn(&[u8]) -> Result<T, String>;
+
+/// The format version of a stored JSON document. It fails for one that is later than `newest`.
+pub fn version(bytes: &[u8], newest: u32) -> Result<u32, String> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
     }
-    match serde_json::from_slice(bytes).map_err(|error| error.to_string())? {
-        Versioned { version } if version == known => {
-            serde_json::from_slice(bytes).map_err(|error| error.to_string())
-        }
+    match from_json(bytes)? {
+        Versioned { version } if (1..=newest).contains(&version) => Ok(version),
         Versioned { version } => {
-            Err(format!("it has format version {version}, and this release reads {known}"))
+            Err(format!("it has format version {version}, and this release reads up to {newest}"))
         }
     }
+}
+
+pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(bytes).map_err(|error| error.to_string())
 }

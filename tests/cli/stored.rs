@@ -6,7 +6,7 @@ use std::path::Path;
 use nodehound::demo::{SampleNode, sample};
 use nodehound::model::ChangeKind::Resolved;
 use nodehound::store::Checkpoint;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::{Daemon, PROJECT, on};
 
@@ -27,8 +27,32 @@ fn keeps(new: &Value, old: &Value) -> bool {
 fn a_version_1_checkpoint_loses_nothing() {
     let stored = fs::read(format!("{PROJECT}/fixtures/state/v1/checkpoint.json")).unwrap();
     let loaded = Checkpoint::parse(&stored).unwrap();
-    assert!(loaded.outbox.undelivered().count() > 2 && loaded.positions.len() == 2);
-    assert!(keeps(&serde_json::to_value(&loaded).unwrap(), &serde_json::from_slice(&stored).unwrap()));
+    assert!(loaded.outbox.waiting_for("kubernetes").count() > 2 && loaded.positions.len() == 2);
+    let (mut old, new): (Value, _) =
+        (serde_json::from_slice(&stored).unwrap(), serde_json::to_value(&loaded).unwrap());
+    let mut take = |key: &str| old.as_object_mut().unwrap().remove(key).unwrap();
+    let (tracker, outbox, identity, _) = (take("tracker"), take("outbox"), take("identity"), take("version"));
+
+    assert_eq!((&new["memories"]["identity"], &new["timeline"]["cleared"]), (&identity, &tracker["cleared"]));
+    let cursors = json!({"output": outbox["shown"], "kubernetes": outbox["delivered"]});
+    assert!(keeps(
+        &new["outbox"],
+        &json!({"changes": outbox["changes"], "newest": outbox["newest"], "cursors": cursors})
+    ));
+    let findings = tracker["findings"].as_array().unwrap();
+    assert_eq!(findings.len(), loaded.timeline.episodes().len());
+    for (finding, episode) in findings.iter().zip(loaded.timeline.episodes()) {
+        let wording = &episode.answer.as_ref().unwrap_or(&episode.detail).wording;
+        let migrated = json!({
+            "reason": episode.reason, "subject": episode.subject, "basis": episode.basis,
+            "open": episode.has_served_hold(), "hold": episode.hold, "alone": episode.alone,
+            "severity": episode.detail.severity, "count": episode.count, "first_seen": episode.first,
+            "last_seen": episode.last, "fields": episode.detail.fields, "evidence": episode.detail.evidence,
+            "pods": episode.pods, "summary": wording.summary, "advice": wording.advice, "blinds": episode.detail.blinds,
+        });
+        assert!(keeps(&migrated, finding), "{migrated:#}\n{finding:#}");
+    }
+    assert!(keeps(&new, &old));
 }
 
 #[test]

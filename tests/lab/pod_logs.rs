@@ -18,8 +18,8 @@ fn print(incident: &str) -> String {
 fn incidents_are_reported_from_their_pods_and_set_no_condition() {
     let node = Node::boot(&[]);
     node.start_nodehound("");
-    let conditions = || Condition::ALL.map(|condition| node.condition(condition.as_str()));
-    Condition::ALL.iter().for_each(|condition| node.wait_for_condition(condition.as_str(), "False"));
+    let conditions = || Condition::BUILT_IN.map(|condition| node.condition(condition.as_str()));
+    Condition::BUILT_IN.iter().for_each(|condition| node.wait_for_condition(condition.as_str(), "False"));
 
     // A kubelet's failures. The last could be a pod's own too, so it alone is reported.
     let forgery = format!(

@@ -40,11 +40,10 @@ fn kubelet(message: &str) -> Vec<Signal> {
 }
 
 fn reasons(signals: &[Signal]) -> Vec<&str> {
-    let reason = |signal| match signal {
-        &Signal { meaning: Meaning::Failure { ref reason, .. }, .. } => reason.as_str(),
-        _ => "a recovery",
-    };
-    signals.iter().map(reason).collect()
+    signals
+        .iter()
+        .map(|signal| signal.meaning.failure().map_or("a recovery", |failure| &failure.reason))
+        .collect()
 }
 
 /// Each way in, as some release prints it. RAW is the pod's text as it is, QUOTED as Go's `%q` escapes it,

@@ -58,9 +58,9 @@ pub fn discover(root: &Root, settings: &Settings) -> Layout {
 fn describe(root: &Root, settings: &Settings, processes: &[Process]) -> Layout {
     let running = processes.iter().find(|process| distribution::is_kubelet(process));
     let distribution = settings.node.distribution.unwrap_or_else(|| distribution::detect(root, running));
-    let mut kubelet_files = Files::new(root, &[Condition::NodeIdentityProblem]);
+    let mut kubelet_files = Files::new(root, &[Condition::IDENTITY]);
     let found = kubelet::find(&mut kubelet_files, distribution, running, processes, &settings.node);
-    let mut runtime_files = Files::new(root, &[Condition::CniProblem]);
+    let mut runtime_files = Files::new(root, &[Condition::CNI]);
     let mut engine = runtime::find(&mut runtime_files, distribution, processes, &found, &settings.node);
 
     let (cni, set) = (&mut engine.cni, &settings.cni);

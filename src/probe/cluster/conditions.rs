@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Audit, counted, some_of};
 use crate::kube::node::{Node, NodeCondition};
-use crate::model::{Check, Fault, Outcome, Severity};
+use crate::model::{Check, Condition, Fault, Outcome, Severity};
 
 pub const NAME: &str = "node conditions";
 /// About three missed heartbeats.
@@ -27,12 +27,18 @@ fn heartbeat(condition: &NodeCondition) -> String {
 }
 
 /// `abandoned` are the Nodes that are known to have no machine behind them.
-pub(super) fn inspect(nodes: &[Node], abandoned: &[String], now: Timestamp, audit: &mut Audit) {
+pub(super) fn inspect(
+    nodes: &[Node],
+    types: &[Condition],
+    abandoned: &[String],
+    now: Timestamp,
+    audit: &mut Audit,
+) {
     let mut reasons = BTreeMap::<&str, Vec<Sighting<'_>>>::new();
     let (mut silent, mut without) = (Vec::new(), Vec::new());
     for node in nodes {
         let name = &node.metadata.name;
-        for condition in node.own_conditions().filter(|condition| condition.status != "False") {
+        for condition in node.own_conditions(types).filter(|condition| condition.status != "False") {
             let reason = match condition.reason.as_str() {
                 _ if condition.status != "True" => Fault::UNREADABLE,
                 // Anyone who may write a Node chooses this text.
@@ -46,7 +52,7 @@ pub(super) fn inspect(nodes: &[Node], abandoned: &[String], now: Timestamp, audi
                 sightings.push(Sighting { node: name, condition, stale: is_stale(condition, now) });
             }
         }
-        match node.own_conditions().max_by_key(|condition| condition.last_heartbeat_time) {
+        match node.own_conditions(types).max_by_key(|condition| condition.last_heartbeat_time) {
             _ if abandoned.contains(name) => {}
             Some(condition) if is_stale(condition, now) => {
                 silent.push(Sighting { node: name, condition, stale: true })
@@ -56,7 +62,7 @@ pub(super) fn inspect(nodes: &[Node], abandoned: &[String], now: Timestamp, audi
         }
     }
 
-    let reporting = nodes.iter().filter(|node| node.own_conditions().next().is_some()).count();
+    let reporting = nodes.iter().filter(|node| node.own_conditions(types).next().is_some()).count();
     if reporting > 0 {
         let faults = reasons.iter().map(|(reason, sightings)| reported(reason, sightings));
         let findings =
@@ -140,7 +146,13 @@ mod tests {
             node("twin", "False", "NoProblem", 1),
         ];
         let mut audit = Audit::default();
-        inspect(&nodes, &["twin".into()], "2026-01-01T00:30:00Z".parse().unwrap(), &mut audit);
+        inspect(
+            &nodes,
+            &Condition::BUILT_IN,
+            &["twin".into()],
+            "2026-01-01T00:30:00Z".parse().unwrap(),
+            &mut audit,
+        );
         let groups: Vec<_> = audit
             .findings
             .iter()

@@ -35,7 +35,7 @@ pub struct Audit {
 
 impl Audit {
     /// Fails only if the server is away. What it merely refuses is listed as not checked.
-    pub fn of(api: &Api) -> Result<Self, Error> {
+    pub fn of(api: &Api, conditions: &[crate::model::Condition]) -> Result<Self, Error> {
         let mut audit = Self::default();
         let version = match discovery::server_version(api) {
             Err(error) if error.is_outage() => return Err(error),
@@ -50,7 +50,7 @@ impl Audit {
         }
         if let Some(nodes) = audit.allowed("nodes", node::list(api))? {
             let stale = duplicates::inspect(api, &nodes, &mut audit);
-            conditions::inspect(&nodes, &stale, Timestamp::now(), &mut audit);
+            conditions::inspect(&nodes, conditions, &stale, Timestamp::now(), &mut audit);
         }
         last_applied::inspect(api, &mut audit)?;
         flannel::inspect(api, &mut audit)?;

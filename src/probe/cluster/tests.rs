@@ -55,7 +55,7 @@ fn discovery_confirms_or_rules_out_and_says_which() {
 #[test]
 fn what_is_forbidden_is_listed_as_not_checked_and_nothing_is_written() {
     let server = old_server();
-    let report = Audit::of(&server.api()).unwrap().into_report();
+    let report = Audit::of(&server.api(), &crate::model::Condition::BUILT_IN).unwrap().into_report();
     let with = |outcome| {
         report.checked.iter().filter(move |check| check.outcome == outcome).map(|check| check.name.as_str())
     };
@@ -78,7 +78,10 @@ fn what_is_forbidden_is_listed_as_not_checked_and_nothing_is_written() {
 fn a_server_that_refuses_everything_is_an_error_and_not_a_clean_report() {
     for status in [401, 503] {
         let server = Server::start(move |_| Reply::Status(status));
-        assert_eq!(Audit::of(&server.api()).unwrap_err().code(), Some(status));
+        assert_eq!(
+            Audit::of(&server.api(), &crate::model::Condition::BUILT_IN).unwrap_err().code(),
+            Some(status)
+        );
     }
 }
 
@@ -89,7 +92,7 @@ fn one_resource_that_times_out_does_not_end_the_audit() {
         "GET /apis/policy" => Reply::Status(504),
         _ => Reply::Status(404),
     });
-    let checked = Audit::of(&server.api()).unwrap().checked;
+    let checked = Audit::of(&server.api(), &crate::model::Condition::BUILT_IN).unwrap().checked;
     assert!(
         checked.iter().any(|check| check.detail.starts_with("not checked: poddisruptionbudgets.policy: 504"))
     );

@@ -48,7 +48,7 @@ const MAX_FAULTS: usize = 32;
 const MAX_ROWS: usize = 64;
 
 pub fn unreadable(path: &Path, error: impl ToString) -> Fault {
-    Fault::unreadable(path, error, &[Condition::CniProblem])
+    Fault::unreadable(path, error, &[Condition::CNI])
 }
 
 pub fn is_blind(fault: &Fault) -> bool {

@@ -12,8 +12,10 @@ mod loader;
 mod node;
 mod plugins;
 mod reload;
+mod schedule;
 mod select;
 mod shadow;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod versions;
@@ -29,7 +31,9 @@ use self::findings::*;
 use self::loader::Loader;
 use self::node::{KernelOptions, Node, unchanged_for};
 use self::reload::Reload;
+pub use self::schedule::KIND;
 use self::select::Winner;
+pub use self::targets::{ByteOrderMark, LostWatch, Versionless};
 use crate::host::{Layout, Root};
 use crate::model::{Outcome, ProbeReport, Severity};
 
@@ -140,6 +144,6 @@ fn report(layout: &Layout, found: Findings) -> ProbeReport {
         fault.severity.get_or_insert(Severity::Critical);
         fault.fields.insert("conf_dir".into(), layout.cni.conf_dir.display().to_string());
     }
-    let owned = |reasons: std::collections::BTreeSet<&str>| reasons.into_iter().map(String::from).collect();
-    ProbeReport { faults, passed: owned(passed), unknown: owned(unknown), checked }
+    let owned = |reasons: std::collections::BTreeSet<&str>| reasons.into_iter().map(Into::into).collect();
+    ProbeReport { faults, passed: owned(passed), unknown: owned(unknown), checked, ..ProbeReport::default() }
 }

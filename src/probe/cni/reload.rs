@@ -7,12 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 
+use super::LostWatch;
 use super::findings::{Findings, NOT_LOADED};
 use super::node::{Node, unchanged_for};
 use super::select::Winner;
 use crate::config::RuntimeKind;
 use crate::host::process;
-use crate::model::{Fault, Outcome, Severity, Target, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait};
 
 /// The slowest runtime reloads every 5 s, the kubelet asks it as often, and its last complaint counts
 /// for 20 s more.
@@ -59,7 +60,7 @@ impl Reload {
                 )
                 .field("unit", node.layout.runtime.unit.as_deref().unwrap_or("containerd"))
                 .evidence(format!("/proc/{pid}/fdinfo"), format!("no inotify watch on {}", conf_dir.display()))
-                .target(Target::RuntimeRestart { pid, conf_dir: conf_dir.clone() });
+                .target(LostWatch { pid, conf_dir: conf_dir.clone() });
             return found.fault(fault.wait(Wait::Malformed));
         }
         if watches == Some(true) {

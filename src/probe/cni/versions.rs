@@ -5,7 +5,8 @@ use super::config::Network;
 use super::findings::{VERSION_MISSING, VERSION_UNSUPPORTED};
 use super::loader::SPEC_VERSIONS;
 use crate::model::text::sha256;
-use crate::model::{Fault, Severity, Target, Wait};
+use crate::model::{Fault, Severity, Wait};
+use crate::probe::cni::Versionless;
 
 /// What a plugin takes an absent version for.
 const IMPLIED: &str = "0.1.0";
@@ -111,7 +112,7 @@ fn missing(chain: &Chain<'_>, network: &Network, refusing: Option<&Use>) -> Faul
         .field("effect", effect)
         .evidence(network.path().display(), format!("no cniVersion for the plugins {}", types.join(", ")))
         .wait(Wait::Malformed)
-        .target(Target::CniVersion {
+        .target(Versionless {
             path: network.path().into(),
             sha256: sha256(&network.file.bytes),
             version: version.map(String::from),

@@ -22,7 +22,7 @@ pub fn judge(
     now: Timestamp,
     report: &mut ProbeReport,
 ) {
-    let reasons = [EXPIRED, EXPIRING].map(String::from);
+    let reasons = [EXPIRED, EXPIRING].map(crate::model::Scope::from);
     let certificate = match &credentials.current {
         Credential::Certificate(certificate) => certificate,
         Credential::Other => {
@@ -32,7 +32,7 @@ pub fn judge(
         Credential::Unseen => return report.unknown.extend(reasons),
         Credential::Unreadable(path, error) => {
             // A join or a rotation writes these files one after the other.
-            let fault = Fault::unreadable(path, error, &[Condition::NodeIdentityProblem]);
+            let fault = Fault::unreadable(path, error, &[Condition::IDENTITY]);
             report.faults.push(fault.wait(Wait::Malformed));
             report.checked.push(Check::new(ROW, Outcome::Unknown, format!("{}: {error}", path.display())));
             return report.unknown.extend(reasons);

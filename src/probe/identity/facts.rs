@@ -9,8 +9,8 @@ use super::Knowledge;
 use super::credential::{self, Credentials};
 use crate::config::Settings;
 use crate::host::hostname::{self, STATIC_FILE};
-use crate::host::machine::{self, Machine};
-use crate::host::{Layout, Root, process};
+use crate::host::machine::Machine;
+use crate::host::{Layout, Root, Snapshot, process};
 use crate::model::Presence;
 
 pub struct Facts<'a> {
@@ -22,7 +22,7 @@ pub struct Facts<'a> {
     /// `now` on the clock of process start times.
     pub clock: Option<Duration>,
     pub credentials: Credentials,
-    pub hostname: io::Result<String>,
+    pub hostname: &'a io::Result<String>,
     /// The name that a kubelet would take now.
     pub name: Option<String>,
     /// The static hostname, unless it is one that DHCP and reverse DNS may override.
@@ -42,23 +42,13 @@ pub enum NodeObject {
 }
 
 impl<'a> Facts<'a> {
-    pub fn gather(
-        root: &'a Root,
-        layout: &'a Layout,
-        settings: &'a Settings,
-        known: &'a Knowledge,
-        now: Timestamp,
-    ) -> Self {
+    pub fn gather(node: &'a Snapshot, settings: &'a Settings, known: &'a Knowledge, now: Timestamp) -> Self {
+        let Snapshot { root, layout, hostname, .. } = node;
         let clock = process::clock(root);
-        let is_of_this_boot = |time: Timestamp| {
-            machine::uptime(root).is_none_or(|uptime| now.duration_since(time).unsigned_abs() <= uptime)
-        };
-        let logged = known.logged_hostname.as_ref().filter(|(time, _)| is_of_this_boot(*time));
-        let hostname = hostname::current(root, logged.map(|(_, name)| name.as_str()));
         let written = root.metadata(STATIC_FILE).and_then(|file| file.modified());
         Self {
             credentials: credential::read(root, &layout.kubelet, settings),
-            name: match &hostname {
+            name: match hostname {
                 Ok(hostname) => layout.kubelet.name_under(hostname),
                 Err(_) => layout.kubelet.fixed_name.clone(),
             },

@@ -8,6 +8,7 @@ mod name;
 mod record;
 mod repair;
 mod running;
+mod schedule;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -16,12 +17,14 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 pub use record::Record;
+pub use repair::Rename;
+pub use schedule::KIND;
 
 use self::facts::Facts;
 use self::running::Running;
 use self::standing::Standing;
 use crate::config::Settings;
-use crate::host::{Layout, Root};
+use crate::host::Snapshot;
 use crate::model::{ApiView, ProbeReport};
 
 /// What is known besides the node's files.
@@ -31,8 +34,6 @@ pub struct Knowledge {
     /// The saved state came from another machine, so this disk is a copy.
     pub cloned: bool,
     pub api: Option<ApiView>,
-    /// The hostname on journald's newest entry, for when this process cannot see the true one.
-    pub logged_hostname: Option<(Timestamp, String)>,
     /// When the API server last refused the kubelet for its name, while that problem is open.
     pub refused_at: Option<Timestamp>,
 }
@@ -52,15 +53,9 @@ pub struct Identity {
     pub directories: Vec<PathBuf>,
 }
 
-/// `layout` must be fresh: whether a repair restarts the kubelet depends on the one that runs now.
-pub fn inspect(
-    root: &Root,
-    layout: &Layout,
-    settings: &Settings,
-    known: &Knowledge,
-    now: Timestamp,
-) -> Identity {
-    let facts = Facts::gather(root, layout, settings, known, now);
+pub fn inspect(node: &Snapshot, settings: &Settings, known: &Knowledge, now: Timestamp) -> Identity {
+    let Snapshot { root, layout, .. } = node;
+    let facts = Facts::gather(node, settings, known, now);
     let mut record = known.record.clone();
     let running = running::observe(&facts, &mut record.boot);
     let standing = standing::settle(&facts, &running, &mut record);

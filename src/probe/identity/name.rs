@@ -7,11 +7,11 @@ use super::facts::Facts;
 use super::record::{Record, Stray};
 use super::running::Running;
 use super::standing::Standing;
-use super::{cause, repair};
+use super::{Rename, cause, repair};
 use crate::host::hostname::STATIC_FILE;
 use crate::host::machine::KERNEL_HOSTNAME_FILE;
 use crate::host::{Naming, is_absent};
-use crate::model::{Check, Condition, Fault, Outcome, ProbeReport, Target, Wait};
+use crate::model::{Check, Condition, Fault, Outcome, ProbeReport, Scope, Wait};
 
 const DRIFT: &str = "HostnameDrift";
 const UNPINNED: &str = "HostnameUnpinned";
@@ -64,7 +64,7 @@ pub fn judge(
                 _ => "the kubelet's credential names no node, and there is no record yet",
             };
             row(Outcome::Unknown, &format!("not known: {why}"));
-            report.unknown.extend([DRIFT, UNPINNED].map(String::from));
+            report.unknown.extend([DRIFT, UNPINNED].map(Scope::from));
         }
         Standing::Independent => independent(facts, running, report),
         Standing::Twinned { former, current } => {
@@ -113,7 +113,7 @@ fn independent(facts: &Facts, running: &Running, report: &mut ProbeReport) {
 
 fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, report: &mut ProbeReport) {
     let target = || repair::target(facts, name, running, record);
-    match (&facts.name, &facts.hostname) {
+    match (&facts.name, facts.hostname) {
         (Some(current), _) if current != name => {
             let detail = format!("registered as {name}, but a kubelet would now take {current}");
             report.checked.push(Check::new(NAME_ROW, Outcome::Fail, detail));
@@ -153,7 +153,7 @@ fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, rep
     pin(facts, name, target, report);
 }
 
-fn pin(facts: &Facts, name: &str, target: impl FnOnce() -> Target, report: &mut ProbeReport) {
+fn pin(facts: &Facts, name: &str, target: impl FnOnce() -> Rename, report: &mut ProbeReport) {
     let mut row = |outcome, detail: &str| report.checked.push(Check::new(PIN_ROW, outcome, detail));
     let fault = Fault::new(UNPINNED).field("registered_name", name).field("path", STATIC_FILE);
     let (detail, fault) = match &facts.pinned {
@@ -183,7 +183,7 @@ fn pin(facts: &Facts, name: &str, target: impl FnOnce() -> Target, report: &mut 
     report.faults.push(with_target(fault, target(), UNPINNED_ADVICE));
 }
 
-fn drift(facts: &Facts, registered: &str, current: &str, target: Target) -> Fault {
+fn drift(facts: &Facts, registered: &str, current: &str, target: Rename) -> Fault {
     let hostname = facts.hostname.as_deref().unwrap_or(current);
     let mut fault = Fault::new(DRIFT)
         .field("registered_name", registered)
@@ -208,12 +208,10 @@ fn drift(facts: &Facts, registered: &str, current: &str, target: Target) -> Faul
 }
 
 /// The usual advice is to run the repair, which is no help where it would refuse.
-fn with_target(mut fault: Fault, target: Target, advice_if_refused: &str) -> Fault {
-    if let Target::Hostname { name, refusal, .. } = &target {
-        fault = fault.field("hostname", name);
-        if let Some(refusal) = refusal {
-            fault = fault.field("refusal", refusal).advice(advice_if_refused);
-        }
+fn with_target(mut fault: Fault, target: Rename, advice_if_refused: &str) -> Fault {
+    fault = fault.field("hostname", &target.name);
+    if let Some(refusal) = &target.refusal {
+        fault = fault.field("refusal", refusal).advice(advice_if_refused);
     }
     fault.target(target)
 }
@@ -221,5 +219,5 @@ fn with_target(mut fault: Fault, target: Target, advice_if_refused: &str) -> Fau
 /// What is merely absent was not copied or mounted, which is unknown and no fault.
 fn unreadable<T>(path: &str, read: &std::io::Result<T>) -> Option<Fault> {
     let error = read.as_ref().err().filter(|error| !is_absent(error))?;
-    Some(Fault::unreadable(Path::new(path), error, &[Condition::NodeIdentityProblem]))
+    Some(Fault::unreadable(Path::new(path), error, &[Condition::IDENTITY]))
 }

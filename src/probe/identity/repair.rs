@@ -6,25 +6,35 @@ use super::record::Record;
 use super::running::Running;
 use crate::host::hostname::{self, STATIC_FILE};
 use crate::host::machine_config;
-use crate::model::Target;
 
-pub fn target(facts: &Facts, registered: &str, running: &Running, record: &Record) -> Target {
+/// What the hostname repair would do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rename {
+    /// The registered name, to be made the static and the kernel hostname.
+    pub name: String,
+    /// Whether the kubelet already runs under another name.
+    pub restart_kubelet: bool,
+    /// Why going back to `name` is not safe.
+    pub refusal: Option<String>,
+}
+
+pub fn target(facts: &Facts, registered: &str, running: &Running, record: &Record) -> Rename {
     let name = facts.layout.kubelet.hostname_for(registered);
     let refusal = unusable(facts, registered, name)
         .or_else(|| not_ours(facts, registered, record))
         .or_else(|| twin(facts, registered, record))
         .or_else(|| machine_config::refusal(facts.root, STATIC_FILE));
-    Target::Hostname { name: name.into(), restart_kubelet: running.is_other_than(registered), refusal }
+    Rename { name: name.into(), restart_kubelet: running.is_other_than(registered), refusal }
 }
 
 /// For a machine whose certificate already carries the new name.
-pub fn twinned(facts: &Facts, former: &str, current: &str) -> Target {
+pub fn twinned(facts: &Facts, former: &str, current: &str) -> Rename {
     let refusal = format!(
         "the kubelet already has a certificate for {current}, so a twin Node has joined, and going back would \
          abandon its pods and volumes"
     );
     let name = facts.layout.kubelet.hostname_for(former).into();
-    Target::Hostname { name, restart_kubelet: true, refusal: Some(refusal) }
+    Rename { name, restart_kubelet: true, refusal: Some(refusal) }
 }
 
 fn unusable(facts: &Facts, registered: &str, name: &str) -> Option<String> {

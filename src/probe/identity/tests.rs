@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use jiff::SignedDuration;
 
 use super::*;
-use crate::host::discover::discover;
+use crate::host::Root;
 use crate::host::scratch::{FIXTURES, Scratch};
 use crate::model::{Fault, Presence, Severity, Target};
 
@@ -45,7 +45,7 @@ impl Watched {
     fn look(&mut self) -> Identity {
         self.pass(10);
         let (root, settings) = (&self.node.root, &self.settings);
-        let identity = inspect(root, &discover(root, settings), settings, &self.known, self.now);
+        let identity = inspect(&Snapshot::take(root, settings, None), settings, &self.known, self.now);
         let stored = serde_json::to_string(&identity.record).unwrap();
         self.known.record = serde_json::from_str(&stored).unwrap();
         identity
@@ -65,7 +65,7 @@ impl Watched {
     /// Whether the repair of the drift restarts the kubelet, or why there is none.
     #[track_caller]
     fn repair(&mut self) -> Result<bool, String> {
-        let Some(Target::Hostname { restart_kubelet, refusal, .. }) = self.only("HostnameDrift").target
+        let Some(Rename { restart_kubelet, refusal, .. }) = self.only("HostnameDrift").facts().cloned()
         else {
             panic!("no target");
         };
@@ -203,7 +203,7 @@ fn drift_is_named_by_kind_and_cause() {
 #[test]
 fn a_name_that_a_reboot_may_change_is_unpinned() {
     let mut watched = Watched::seen("openshift4");
-    let pin = Some(Target::Hostname { name: "worker128".into(), restart_kubelet: false, refusal: None });
+    let pin = Some(Target::new(Rename { name: "worker128".into(), restart_kubelet: false, refusal: None }));
     assert_eq!(watched.only("HostnameUnpinned").target, pin);
     for text in ["", "localhost.localdomain\n", FQDN] {
         watched.node.write("/etc/hostname", text);
@@ -225,8 +225,8 @@ fn the_kubelet_is_restarted_only_once_it_runs_under_the_wrong_name() {
 
     watched.pin("worker128");
     assert!(matches!(
-        watched.only("NodeNameMismatch").target,
-        Some(Target::Hostname { restart_kubelet: true, refusal: None, .. })
+        watched.only("NodeNameMismatch").facts(),
+        Some(Rename { restart_kubelet: true, refusal: None, .. })
     ));
     watched.restart_kubelet();
     let report = watched.look().report;

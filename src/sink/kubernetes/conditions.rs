@@ -77,16 +77,19 @@ impl Conditions {
         let asked = Timestamp::now();
         let (presence, node) = look_up(turn.api, turn.node)?;
         let conditions = match (&node, presence) {
-            (Some(node), _) => Some(node.own_conditions().cloned().collect::<Vec<_>>()),
+            (Some(node), _) => Some(node.status.conditions.clone()),
             (None, Presence::Absent) => None,
             // Writing may be allowed although reading is not.
             (None, _) => Some(self.known.take().and_then(|known| known.conditions).unwrap_or_default()),
         };
         // A restart carries on from the last heartbeat, so that a fleet's rollout is no storm of writes.
-        let heartbeat = conditions.iter().flatten().filter_map(|held| held.last_heartbeat_time).min();
+        let is_ours = |held: &&NodeCondition| {
+            turn.wanted.conditions.iter().any(|state| state.condition.as_str() == held.r#type)
+        };
+        let heartbeat =
+            conditions.iter().flatten().filter(is_ours).filter_map(|held| held.last_heartbeat_time).min();
         let age =
             heartbeat.map_or(Duration::ZERO, |heartbeat| asked.duration_since(heartbeat).unsigned_abs());
-        let age = if turn.wanted.conditions.is_empty() { Duration::ZERO } else { age };
         self.remember(conditions, age, turn.now);
         self.show(turn, asked, presence, node.as_ref())
     }
@@ -154,7 +157,7 @@ impl Job for Conditions {
     fn due(&mut self, wanted: &Wanted, now: Instant) -> Option<Instant> {
         for state in &wanted.conditions {
             if self.since.get(&state.condition).is_none_or(|(status, _)| *status != state.status) {
-                self.since.insert(state.condition, (state.status, whole_seconds(Timestamp::now())));
+                self.since.insert(state.condition.clone(), (state.status, whole_seconds(Timestamp::now())));
             }
         }
         if self.answered.node != wanted.node {

@@ -5,6 +5,7 @@ mod event;
 mod events;
 mod pace;
 mod reporter;
+mod sink;
 #[cfg(test)]
 mod tests;
 mod verdicts;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use self::reporter::Reporter;
+pub use self::sink::{KIND, ask};
 use crate::config;
 use crate::host::Root;
 use crate::kube::{self, credentials::Pod};

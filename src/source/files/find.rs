@@ -39,7 +39,7 @@ impl Area {
 
     /// The other conditions also have probes.
     pub fn of_node(source: impl AsRef<Path>) -> Self {
-        Self { blinds: &[Condition::KubeletOrRuntimeProblem], ..Self::new(source) }
+        Self { blinds: &[Condition::KUBELET_OR_RUNTIME], ..Self::new(source) }
     }
 }
 

@@ -327,7 +327,7 @@ fn odd_files_are_passed_over_and_failures_come_one_to_a_directory() {
         faults[2].starts_with("/var/log/pods: /var/log/pods/kube-system_loop_0/c/0.log: Too many levels")
     );
     let blinds: Vec<_> = node.follower.health().faults.into_iter().map(|fault| fault.blinds).collect();
-    assert_eq!(blinds, [vec![], vec![Condition::KubeletOrRuntimeProblem], vec![]]);
+    assert_eq!(blinds, [vec![], vec![Condition::KUBELET_OR_RUNTIME], vec![]]);
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl Trouble {
             self.unopened.iter().filter(|(path, (kind, _))| !is_archived(path) && !is_leftover(*kind));
         let obstacles =
             unopened.map(|(path, (_, error))| (path.as_path(), error.as_str())).chain(broken.iter().copied());
-        let blinds: &[_] = if is_following { &[] } else { &Condition::ALL };
+        let blinds: &[_] = if is_following { &[] } else { &[Condition::EVERY] };
         let mut faults: BTreeMap<_, _> = obstacles
             .take(MAX_SHOWN)
             .map(|(path, error)| (path, Fault::unreadable(path, error, blinds).wait(Wait::Malformed)))
@@ -96,7 +96,7 @@ impl Trouble {
 
 pub fn no_journal() -> Fault {
     let error = "systemd is running, but there is no journal here or in /run/log/journal";
-    Fault::unreadable(Path::new(PERSISTENT), error, &Condition::ALL).wait(Wait::Malformed).advice(
+    Fault::unreadable(Path::new(PERSISTENT), error, &[Condition::EVERY]).wait(Wait::Malformed).advice(
         "Check that journald runs and that Storage= in journald.conf is not none. In a pod, mount the \
          node's /var/log and /run/log:\n$ systemctl status systemd-journald",
     )

@@ -294,7 +294,7 @@ fn a_file_that_cannot_be_read_is_reported_without_its_content() {
     symlink(config, node.path(config)).unwrap();
     let found = layout(&node);
     let blinded: Vec<_> = found.unreadable.iter().flat_map(|fault| fault.blinds.clone()).collect();
-    assert_eq!(blinded, [Condition::NodeIdentityProblem, Condition::CniProblem]);
+    assert_eq!(blinded, [Condition::IDENTITY, Condition::CNI]);
     assert_eq!(found.kubelet.naming, Naming::Unknown);
     assert!(!format!("{found:?}").contains("hunter2"));
 }

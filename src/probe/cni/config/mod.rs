@@ -17,7 +17,8 @@ use super::findings::{INVALID, unreadable};
 use super::loader::{Loader, SPEC_VERSIONS};
 use crate::host::{Root, Version, is_absent};
 use crate::model::text::{sha256, shorten};
-use crate::model::{Fault, Target, Wait};
+use crate::model::{Fault, Wait};
+use crate::probe::cni::ByteOrderMark;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_PLUGINS: usize = 64;
@@ -94,7 +95,7 @@ impl ConfigFile {
                     "An editor put three invisible bytes before the JSON. This shows the repair, which needs \
                      no restart:\n$ nodehound fix\nRemove them where the file comes from too.",
                 )
-                .target(Target::CniBom { path: self.path.clone(), sha256: sha256(&self.bytes) });
+                .target(ByteOrderMark { path: self.path.clone(), sha256: sha256(&self.bytes) });
         }
         fault.into()
     }

@@ -75,7 +75,11 @@ fn the_version_to_insert_suits_the_delegates_too() {
     tree.write(CONF, unversioned());
     let target = |version: Option<&str>| {
         let sha256 = sha256(unversioned().as_bytes());
-        Some(Target::CniVersion { path: CONF.into(), sha256, version: version.map(String::from) })
+        Some(Target::new(crate::probe::cni::Versionless {
+            path: CONF.into(),
+            sha256,
+            version: version.map(String::from),
+        }))
     };
     assert_eq!(tree.fault().target, target(Some("0.3.1")));
     tree.plugin("host-local", &["0.4.0", "1.0.0"]);
@@ -175,7 +179,10 @@ fn a_byte_order_mark_can_be_repaired() {
     tree.write(CONF, &bytes);
     assert_eq!(
         tree.fault().target,
-        Some(Target::CniBom { path: CONF.into(), sha256: sha256(bytes.as_bytes()) })
+        Some(Target::new(crate::probe::cni::ByteOrderMark {
+            path: CONF.into(),
+            sha256: sha256(bytes.as_bytes())
+        }))
     );
 }
 

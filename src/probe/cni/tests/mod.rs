@@ -102,8 +102,8 @@ impl Tree {
     }
 }
 
-fn lists(reasons: &[String], reason: &str) -> bool {
-    reasons.iter().any(|listed| listed == reason)
+fn lists(scopes: &[crate::model::Scope], reason: &str) -> bool {
+    scopes.contains(&reason.into())
 }
 
 #[test]

@@ -143,7 +143,10 @@ fn a_restart_is_proposed_only_on_proof_of_a_lost_watch() {
     assert_eq!(tree.verdict(), "CniConfigNotLoaded?");
     let fault = not_ready().faults.remove(0);
     assert_eq!(fault.severity, Some(Severity::Critical));
-    assert_eq!(fault.target, Some(Target::RuntimeRestart { pid: 7, conf_dir: "/etc/cni/net.d".into() }));
+    assert_eq!(
+        fault.target,
+        Some(Target::new(crate::probe::cni::LostWatch { pid: 7, conf_dir: "/etc/cni/net.d".into() }))
+    );
     tree.write(CONF, "{");
     assert_eq!(tree.verdict(), "CniConfigInvalid", "a restart would not help");
 }

@@ -86,7 +86,7 @@ impl Rig {
         };
         let wanted = Wanted {
             node: Some("n1".into()),
-            conditions: Condition::ALL.map(healthy).into(),
+            conditions: Condition::BUILT_IN.map(healthy).into(),
             ..Wanted::default()
         };
         let feedback = Arc::default();

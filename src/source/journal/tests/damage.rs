@@ -70,7 +70,7 @@ fn an_entry_that_is_counted_before_it_can_be_seen_is_no_damage() {
     tree.link(VAR, ENTRIES + 1);
     assert_eq!(faults_of(tree.follow()), []);
     tree.link(VAR, ENTRIES + 2);
-    assert_eq!(faults_of(tree.follow())[0].blinds, Condition::ALL);
+    assert_eq!(faults_of(tree.follow())[0].blinds, [Condition::EVERY]);
 }
 
 #[test]
@@ -101,13 +101,13 @@ fn a_truncated_archive_from_before_the_look_back_is_no_fault() {
 fn an_unreadable_journal_blinds_every_condition() {
     let tree = Tree::new();
     tree.write(VAR, ACTIVE, b"garbage");
-    assert_eq!(faults_of(tree.follow())[0].blinds, Condition::ALL);
+    assert_eq!(faults_of(tree.follow())[0].blinds, [Condition::EVERY]);
     fs::remove_file(tree.path(VAR, ACTIVE)).unwrap();
     nix::unistd::mkfifo(&tree.path(VAR, ACTIVE), nix::sys::stat::Mode::S_IRWXU).unwrap();
     let fault = &faults_of(tree.follow())[0];
     assert_eq!(
         (fault.fields["error"].as_str(), &fault.blinds[..]),
-        ("not a regular file", &Condition::ALL[..])
+        ("not a regular file", &[Condition::EVERY][..])
     );
 }
 
@@ -119,7 +119,7 @@ fn a_format_that_journalctl_cannot_read_either_is_named() {
     assert!(
         fault.fields["error"].starts_with("its format is unknown (flags 0x40000000), and journalctl failed")
     );
-    assert_eq!(fault.blinds, Condition::ALL);
+    assert_eq!(fault.blinds, [Condition::EVERY]);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn no_journal_is_a_fault_only_under_systemd() {
     let tree = Tree::new();
     assert_eq!(faults_of(tree.follow()), []);
     fs::create_dir_all(tree.path("run/systemd", "system")).unwrap();
-    assert_eq!(faults_of(tree.follow())[0].blinds, Condition::ALL);
+    assert_eq!(faults_of(tree.follow())[0].blinds, [Condition::EVERY]);
 }
 
 #[test]

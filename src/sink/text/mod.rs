@@ -1,11 +1,13 @@
 //! Reports for a tired operator: the cause, then the evidence, then the commands to run.
 
+mod history;
+
 use std::fmt::Write;
 use std::io::IsTerminal;
 
 use jiff::Timestamp;
 
-use crate::model::text::{clean_block, clean_line, shorten};
+use crate::model::text::{clean_block, clean_line, printable, shorten};
 use crate::model::{Change, ChangeKind, Check, FixReport, Outcome, Problem, Severity, State};
 
 const MAX_SHOWN_LINE_BYTES: usize = 600;
@@ -53,7 +55,7 @@ impl Style {
     /// A resolved problem needs no evidence or remedy.
     pub fn problem(self, problem: &Problem) -> String {
         let mut out = self.headline(&self.label(problem), problem);
-        out += &self.history(problem);
+        out += &self.facts(problem);
         if problem.state == State::Open {
             for evidence in &problem.evidence {
                 _ = writeln!(out, "\n  {}", self.dim(&format!("{}:", evidence.source)));
@@ -61,12 +63,15 @@ impl Style {
                     _ = writeln!(out, "  {} {}", self.dim("|"), shorten(line, MAX_SHOWN_LINE_BYTES));
                 }
             }
+            if let Some(began) = problem.began_after.as_ref().filter(|began| !began.change.diff.is_empty()) {
+                _ = write!(out, "\n{}", self.diff(&began.change.diff));
+            }
             _ = write!(out, "\n{}", self.advice(&problem.advice));
         }
         out
     }
 
-    fn history(self, problem: &Problem) -> String {
+    fn facts(self, problem: &Problem) -> String {
         let mut facts = Vec::new();
         if problem.count > 1 {
             facts.push(format!("seen {} times", problem.count));
@@ -79,6 +84,15 @@ impl Style {
         let mut out = String::new();
         if !facts.is_empty() {
             _ = writeln!(out, "  {}", self.dim(&facts.join(" ")));
+        }
+        out + &self.relations(problem)
+    }
+
+    /// The change that came before a problem, and the symptoms that came with it.
+    fn relations(self, problem: &Problem) -> String {
+        let mut out = String::new();
+        if let Some(began) = &problem.began_after {
+            _ = writeln!(out, "  {}", printable(&began.to_string()));
         }
         if !problem.explains.is_empty() {
             let symptoms: Vec<_> =
@@ -106,7 +120,7 @@ impl Style {
             }
             (ChangeKind::Opened, ..) => self.problem(problem),
             (ChangeKind::Resolved, ..) => self.headline(&self.label(problem), problem),
-            _ => self.headline(&format!("{} (still)", self.label(problem)), problem) + &self.history(problem),
+            _ => self.headline(&format!("{} (still)", self.label(problem)), problem) + &self.facts(problem),
         }
     }
 
@@ -116,9 +130,13 @@ impl Style {
             ChangeKind::FixFailed => self.paint("1;31", "NOT FIXED"),
             _ => self.paint("1;36", "PLANNED"),
         };
-        let mut out =
-            format!("{label} {} ({}): {}\n", self.bold(reason), fix.repair, clean_line(&fix.message, 2000));
-        for line in clean_block(&fix.diff, 16 << 10).lines() {
+        format!("{label} {} ({}): {}\n", self.bold(reason), fix.repair, clean_line(&fix.message, 2000))
+            + &self.diff(&fix.diff)
+    }
+
+    fn diff(self, diff: &str) -> String {
+        let mut out = String::new();
+        for line in clean_block(diff, 16 << 10).lines() {
             let line = match line.as_bytes().first() {
                 Some(b'+') => self.paint("32", line),
                 Some(b'-') => self.paint("31", line),

@@ -9,53 +9,28 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::StateDir;
+use super::Action;
 use crate::host::machine::{BootTime, Machine};
-use crate::model::{Problem, Repair};
+use crate::model::Problem;
+use crate::store::{self, StateDir};
 
 const FILE: &str = "repairs.json";
 const LOCK: &str = "repairs.lock";
 const VERSION: u32 = 1;
 const MAX_RECORDS: usize = 50;
 
-/// One change to the node, with all that is needed to tell whether it was made and to revert it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Step {
-    /// The hashes of the content. The old bytes are in the record's backup.
-    ReplaceFile {
-        path: PathBuf,
-        before: String,
-        after: String,
-    },
-    /// If /etc/hostname was there, its bytes are in the backup.
-    StaticHostname {
-        before: String,
-        after: String,
-    },
-    KernelHostname {
-        before: String,
-        after: String,
-    },
-    /// `pid` is the unit's main process before the restart.
-    Restart {
-        unit: String,
-        pid: u32,
-    },
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
-    /// Found in the log, this means that the process died while applying it.
+    /// A record that is found in this phase was being applied when its process died.
     Applying,
     Fixed,
     /// Applied, but the problem was not seen to go.
     Unverified,
-    /// Likewise, while rolling it back.
+    /// A record that is found in this phase was being rolled back when its process died.
     RollingBack,
     RolledBack,
-    /// Likewise, during `undo`.
+    /// A record that is found in this phase was being undone when its process died.
     Undoing,
     Undone,
 }
@@ -63,21 +38,40 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RepairRecord {
     pub id: u64,
-    pub repair: Repair,
+    /// Any name is accepted, so that the log of a later release opens whole.
+    pub repair: String,
+    /// Release 0.1.0 stored none, and meant the subject of the problem.
+    #[serde(default)]
+    pub subject: Option<String>,
     pub phase: Phase,
     pub started: Timestamp,
     pub undone: Option<Timestamp>,
     pub problem: Problem,
-    pub steps: Vec<Step>,
+    #[serde(rename = "steps")]
+    pub actions: Vec<Action>,
     /// Whether the node had a critical fault of this repair's probe before it.
     pub was_critical: bool,
-    pub action: String,
+    #[serde(rename = "action")]
+    pub summary: String,
     /// What went wrong, if anything did.
     pub failure: Option<String>,
     pub diff: String,
 }
 
 impl RepairRecord {
+    pub fn subject(&self) -> &str {
+        self.subject.as_ref().unwrap_or(&self.problem.subject)
+    }
+
+    /// The actions that can be reverted, each with the number of its backup.
+    pub fn reversible(&self) -> impl Iterator<Item = (usize, &Action)> {
+        self.actions.iter().filter(|action| action.is_reversible()).enumerate()
+    }
+
+    pub fn is_reversible(&self) -> bool {
+        self.reversible().next().is_some()
+    }
+
     pub fn is_finished(&self) -> bool {
         !matches!(self.phase, Phase::Applying | Phase::RollingBack | Phase::Undoing)
     }
@@ -112,8 +106,8 @@ pub struct RepairLog {
     _lock: File,
 }
 
-fn backup_name(id: u64) -> String {
-    format!("backup-{id}")
+fn backup_name(id: u64, nth: usize) -> String {
+    if nth == 0 { format!("backup-{id}") } else { format!("backup-{id}.{nth}") }
 }
 
 impl RepairLog {
@@ -131,7 +125,9 @@ impl RepairLog {
             dir.create()?;
             let lock = dir.open(LOCK)?;
             lock.lock()?;
-            let saved = dir.load_or_set_aside::<Stored>(FILE, VERSION)?;
+            let saved = dir.load_or_set_aside::<Stored>(FILE, |bytes| {
+                store::version(bytes, VERSION).and_then(|_| store::from_json(bytes))
+            })?;
             let own = saved.filter(|saved| !saved.machine.differs_from(&machine));
             let mut stored = own.unwrap_or(Stored { version: VERSION, machine, ..Stored::default() });
             stored.follow_clock(BootTime::current());
@@ -148,22 +144,26 @@ impl RepairLog {
     /// Past any backup that is still there, so that a lost log overwrites none.
     pub fn next_id(&self) -> u64 {
         let first = self.records().last().map_or(1, |last| last.id.saturating_add(1));
-        (first..u64::MAX).find(|id| !self.backup_path(*id).exists()).unwrap_or(first)
+        (first..u64::MAX).find(|id| !self.backup_path(*id, 0).exists()).unwrap_or(first)
     }
 
-    pub fn backup_path(&self, id: u64) -> PathBuf {
-        self.dir.file(&backup_name(id))
+    pub fn backup_path(&self, id: u64, nth: usize) -> PathBuf {
+        self.dir.file(&backup_name(id, nth))
     }
 
-    pub fn write_backup(&self, id: u64, bytes: &[u8]) -> Result<()> {
-        let written = self.dir.replace(&backup_name(id), |out| out.write_all(bytes));
-        written.with_context(|| format!("cannot write {}", self.backup_path(id).display()))
+    pub fn write_backup(&self, id: u64, nth: usize, bytes: &[u8]) -> Result<()> {
+        let written = self.dir.replace(&backup_name(id, nth), |out| out.write_all(bytes));
+        written.with_context(|| format!("cannot write {}", self.backup_path(id, nth).display()))
     }
 
-    pub fn read_backup(&self, id: u64) -> Result<Vec<u8>> {
+    pub fn read_backup(&self, id: u64, nth: usize) -> Result<Vec<u8>> {
         self.dir
-            .read(&backup_name(id))
-            .with_context(|| format!("cannot read {}", self.backup_path(id).display()))
+            .read(&backup_name(id, nth))
+            .with_context(|| format!("cannot read {}", self.backup_path(id, nth).display()))
+    }
+
+    pub fn remove_backups(&self, record: &RepairRecord) {
+        record.reversible().for_each(|(nth, _)| _ = fs::remove_file(self.backup_path(record.id, nth)));
     }
 
     /// Adds the record or replaces the one with its ID, durably.
@@ -177,7 +177,7 @@ impl RepairLog {
         self.dir
             .save(FILE, &self.stored)
             .with_context(|| format!("cannot write {}", self.dir.file(FILE).display()))?;
-        expired.iter().for_each(|old| _ = fs::remove_file(self.backup_path(old.id)));
+        expired.iter().for_each(|old| self.remove_backups(old));
         Ok(())
     }
 }

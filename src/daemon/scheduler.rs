@@ -1,0 +1,171 @@
+//! Decides when each probe looks.
+//!
+//! Each look runs on a thread of its own, and a probe has at most one look under way. So a probe
+//! that hangs delays no other, and costs one thread however long it hangs.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::snapshots::Snapshots;
+use super::workers::Link;
+use super::{lock, spawn, triggers};
+use crate::config::Settings;
+use crate::engine::News;
+use crate::host::Root;
+use crate::probe::{INTERVAL, Known, Look, Next, Probe, ProbeKind};
+
+/// However many triggers come, a probe rests this long between two looks.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// However long a probe wants to wait, it looks this often, so that one that hangs is noticed.
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+
+/// A probe is named by its position in the table.
+pub enum Message {
+    Known(Box<Known>),
+    /// A line of a log or an answer of the API server bears on this probe.
+    LookSoon(usize),
+    /// When this probe has to look to serve a hold, if it has one running.
+    HoldEnds(usize, Option<Timestamp>),
+    FilesChanged(usize),
+    MayHaveChanged(usize),
+    HostnameChanged,
+    LayoutChanged,
+    Finished(usize, Next),
+    Stop,
+}
+
+struct Slot {
+    kind: &'static ProbeKind,
+    probe: Arc<Mutex<Box<dyn Probe>>>,
+    is_looking: bool,
+    due: Instant,
+    rested: Instant,
+    hold_ends: Option<Timestamp>,
+    last_look: Option<Timestamp>,
+    files_changed: bool,
+    watched: Vec<PathBuf>,
+}
+
+impl Slot {
+    fn next_look(&self, now: Instant) -> Option<Instant> {
+        let hold_ends = self.hold_ends.filter(|end| Some(*end) > self.last_look);
+        let left =
+            hold_ends.map(|end| Duration::try_from(end.duration_since(Timestamp::now())).unwrap_or_default());
+        let for_hold = left.map_or(self.due, |left| now + left.min(LONGEST_PAUSE));
+        (!self.is_looking).then(|| self.due.min(for_hold).max(self.rested))
+    }
+}
+
+pub struct Scheduler {
+    pub settings: Arc<Settings>,
+    pub snapshots: Arc<Snapshots>,
+    pub link: Link,
+    pub known: Arc<Known>,
+    pub sender: Sender<Message>,
+    /// With no saved state, nothing has shown a probe to be blind to what the logs say, so its
+    /// first pass ends every older line.
+    pub is_first_start: bool,
+}
+
+impl Scheduler {
+    pub fn start(self, root: Root, probes: &[&'static ProbeKind], messages: Receiver<Message>) -> Result<()> {
+        let slot = |&kind: &&'static ProbeKind| Slot {
+            kind,
+            probe: Arc::new(Mutex::new(kind.start(&self.known, false))),
+            is_looking: false,
+            due: Instant::now(),
+            rested: Instant::now(),
+            hold_ends: None,
+            last_look: None,
+            files_changed: false,
+            watched: Vec::new(),
+        };
+        let slots = probes.iter().map(slot).collect();
+        let ((wish, wishes), sender) = (mpsc::channel(), self.sender.clone());
+        spawn("triggers", move || triggers::watch(&root, &wishes, &sender))?;
+        spawn("scheduler", move || self.run(slots, &messages, &wish))
+    }
+
+    fn run(
+        mut self,
+        mut slots: Vec<Slot>,
+        messages: &Receiver<Message>,
+        wish: &Sender<(usize, Vec<PathBuf>)>,
+    ) {
+        loop {
+            let now = Instant::now();
+            for (index, slot) in slots.iter_mut().enumerate() {
+                if slot.next_look(now).is_some_and(|due| due <= now) {
+                    self.look(index, slot);
+                }
+            }
+            let next =
+                slots.iter().filter_map(|slot| slot.next_look(now)).min().unwrap_or(now + LONGEST_PAUSE);
+            let message = messages.recv_timeout(next.saturating_duration_since(Instant::now()));
+            let now = Instant::now();
+            let mut bring_forward = |wanted: &dyn Fn(usize, &ProbeKind) -> bool| {
+                let chosen = slots.iter_mut().enumerate().filter(|(index, slot)| wanted(*index, slot.kind));
+                chosen.for_each(|(_, slot)| slot.due = now);
+            };
+            match message {
+                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Message::Known(known)) => self.known = Arc::from(known),
+                Ok(Message::LookSoon(probe) | Message::MayHaveChanged(probe)) => {
+                    bring_forward(&|index, _| index == probe)
+                }
+                Ok(Message::HostnameChanged) => bring_forward(&|_, kind| kind.needs_fresh_snapshot),
+                Ok(Message::LayoutChanged) => bring_forward(&|_, kind| !kind.needs_fresh_snapshot),
+                Ok(Message::HoldEnds(probe, time)) => slots[probe].hold_ends = time,
+                Ok(Message::FilesChanged(probe)) => {
+                    (slots[probe].due, slots[probe].files_changed) = (now, true)
+                }
+                Ok(Message::Finished(probe, Next { after, watch })) => {
+                    let slot = &mut slots[probe];
+                    (slot.is_looking, slot.rested) = (false, now + SHORTEST_PAUSE);
+                    slot.due = slot.due.min(now + after.min(LONGEST_PAUSE));
+                    if slot.watched != watch {
+                        slot.watched.clone_from(&watch);
+                        _ = wish.send((probe, watch));
+                    }
+                }
+            }
+        }
+    }
+
+    fn look(&self, index: usize, slot: &mut Slot) {
+        let (time, files_changed) = (Timestamp::now(), std::mem::take(&mut slot.files_changed));
+        let passes_count = slot.last_look.replace(time).is_none() && self.is_first_start;
+        // A trigger that comes during the look brings this forward again.
+        (slot.is_looking, slot.due) = (true, Instant::now() + 2 * LONGEST_PAUSE);
+
+        let (kind, probe, known) = (slot.kind, slot.probe.clone(), self.known.clone());
+        let (settings, snapshots) = (self.settings.clone(), self.snapshots.clone());
+        let (link, sender) = (self.link.clone(), self.sender.clone());
+        let look = move || {
+            // The margin spares a discovery when the probe that needs fresh snapshots is just about to make one.
+            let max_age =
+                if kind.needs_fresh_snapshot { Duration::ZERO } else { INTERVAL + Duration::from_secs(5) };
+            let (node, mut probe) = (snapshots.get(max_age, known.newest_entry.as_ref()), lock(&probe));
+            let (mut report, next) = kind
+                .run(&mut **probe, &Look { node: &node, settings: &settings, known: &known, files_changed });
+            report.changed |= passes_count;
+            link.send(News::Look {
+                probe: kind.name,
+                report: Box::new(report),
+                memory: probe.memory(),
+                time,
+            });
+            _ = sender.send(Message::Finished(index, next));
+        };
+        // A node that is out of tasks is one that needs its probes most.
+        if spawn(kind.name, look.clone()).is_err() {
+            look();
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Watches the directories that the probes ask for, and the hostname, with one inotify instance.
+//!
+//! It has a thread apart from the scheduler's, because even resolving a path can hang on a sick mount.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use super::scheduler::Message;
+use crate::host::machine::kernel_hostname;
+use crate::host::{Root, Waker, Watcher};
+
+const HOSTNAME_POLL: Duration = Duration::from_secs(1);
+/// This lets a writer finish, and bounds how often a busy directory sets a probe off.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+/// Without inotify, the probes that watch something look this often.
+const POLLING_PAUSE: Duration = Duration::from_secs(1);
+
+/// Runs until the scheduler ends. `wishes` brings each probe's directories whenever they change.
+pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &Sender<Message>) {
+    let mut watcher = Watcher::new(Waker::default());
+    let mut wanted = BTreeMap::<usize, Vec<PathBuf>>::new();
+    let mut watched = BTreeMap::<usize, Vec<PathBuf>>::new();
+    let mut hostname = kernel_hostname(root).ok();
+    loop {
+        let mut wake = watcher.wait(HOSTNAME_POLL);
+        if !wake.is_empty() {
+            std::thread::sleep(if watcher.is_polling() { POLLING_PAUSE } else { DEBOUNCE });
+            let more = watcher.wait(Duration::ZERO);
+            wake.everything |= more.everything;
+            wake.paths.extend(more.paths);
+        }
+        let mut messages = Vec::new();
+        for (probe, dirs) in watched.iter().filter(|(_, dirs)| !dirs.is_empty()) {
+            // A directory that is absent is awaited through one of its ancestors.
+            let bears_on =
+                |path: &Path| dirs.iter().any(|dir| path.parent() == Some(dir) || dir.starts_with(path));
+            if wake.paths.iter().any(|path| bears_on(path)) {
+                messages.push(Message::FilesChanged(*probe));
+            } else if wake.everything {
+                messages.push(Message::MayHaveChanged(*probe));
+            }
+        }
+        let before = wanted.clone();
+        loop {
+            match wishes.try_recv() {
+                Ok((probe, dirs)) => _ = wanted.insert(probe, dirs),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return,
+            }
+        }
+        if !wake.is_empty() || wanted != before {
+            let resolved = |dirs: &[PathBuf]| dirs.iter().filter_map(|dir| root.resolve(dir).ok()).collect();
+            watched = wanted.iter().map(|(probe, dirs)| (*probe, resolved(dirs))).collect();
+            watcher.watch(watched.values().flatten().cloned());
+            // A change may have come between the probe's look and the start of the watch.
+            let newly = wanted.iter().filter(|(probe, dirs)| before.get(probe) != Some(dirs));
+            messages.extend(newly.map(|(probe, _)| Message::MayHaveChanged(*probe)));
+        }
+        if std::mem::replace(&mut hostname, kernel_hostname(root).ok()) != hostname {
+            messages.push(Message::HostnameChanged);
+        }
+        messages.into_iter().for_each(|message| _ = scheduler.send(message));
+    }
+}

@@ -1,0 +1,37 @@
+//! The state that the HTTP routes and `status` show.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use super::metrics::Metrics;
+use super::{Sink, SinkKind, State};
+use crate::model::Report;
+use crate::store::Numbered;
+
+pub const KIND: SinkKind = SinkKind::of_state("board", |wiring| Ok(Box::new(wiring.board.clone())));
+
+pub struct Board {
+    /// When the loop last went round.
+    pub beat: Instant,
+    /// Whether every source has been looked at once.
+    pub ready: bool,
+    /// A standby has nothing to say of the node.
+    pub standing_by: bool,
+    pub report: Report,
+    pub metrics: Metrics,
+}
+
+impl Sink for Arc<Mutex<Board>> {
+    fn deliver(&mut self, state: &State<'_>, _: &[Numbered]) {
+        let report =
+            Report::new(state.identity.name.clone(), state.problems.to_vec(), state.checked.to_vec());
+        let board = Board {
+            beat: Instant::now(),
+            ready: state.is_ready,
+            standing_by: false,
+            report,
+            metrics: state.metrics.clone(),
+        };
+        *self.lock().unwrap_or_else(PoisonError::into_inner) = board;
+    }
+}
