@@ -33,7 +33,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             let (reason, variant) =
                 text("reason").zip(text("name")).ok_or("a variant needs a reason and a name")?;
             let constant = variant.to_uppercase().replace('-', "_");
-            let constants = variants.entry(snake_case(reason)).or_default();
+            let constants =
+                variants.entry(snake_case(if reason == "*" { "AnyReason" } else { reason })).or_default();
             writeln!(constants, "pub const {constant}: Variant = Variant({variant:?});")?;
         }
         for pattern in patterns(&file) {

@@ -44,12 +44,18 @@ pub fn conditions(specs: &Specs<'_>) -> Result<Vec<(Condition, String)>> {
 
 pub fn add_variants(specs: &Specs<'_>, reasons: &mut Reasons) -> Result<()> {
     for (place, spec) in &specs.variants {
-        let known = specs.reasons.iter().map(|(_, reason)| reason.name.as_str());
-        let reason = reasons.get_mut(&spec.reason);
-        let reason = reason.ok_or_else(|| place.error("reason", unknown_reason(&spec.reason, known)))?;
         let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().into());
         let wording = Wording { summary: trimmed(&spec.summary), advice: trimmed(&spec.advice) };
         ensure!(wording != Wording::default(), place.error("", "a variant needs a `summary` or an `advice`"));
+        if spec.reason == "*" {
+            for reason in reasons.values_mut() {
+                reason.variants.entry(spec.name.clone()).or_insert_with(|| wording.clone());
+            }
+            continue;
+        }
+        let known = specs.reasons.iter().map(|(_, reason)| reason.name.as_str());
+        let reason = reasons.get_mut(&spec.reason);
+        let reason = reason.ok_or_else(|| place.error("reason", unknown_reason(&spec.reason, known)))?;
         reason.variants.insert(spec.name.clone(), wording);
     }
     Ok(())

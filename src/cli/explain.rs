@@ -82,7 +82,12 @@ impl<'a> Explanation<'a> {
                 format!("on recovery, or after {} of quiet", spoken(reason.close_after)),
             ),
         };
-        let variants = reason.variants.iter().map(|(name, wording)| ShownVariant {
+        // The cluster's summary of any reason says nothing about this one.
+        let own = reason
+            .variants
+            .iter()
+            .filter(|(name, _)| *name != crate::model::variant::any_reason::REPORTED_BY_NODES.0);
+        let variants = own.map(|(name, wording)| ShownVariant {
             name,
             summary: wording.summary.as_ref().map(|summary| render_summary(summary, &Fields::new())),
             advice: wording.advice.as_ref().map(|advice| render_advice(advice, &Fields::new())),

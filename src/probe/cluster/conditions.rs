@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Audit, counted, some_of};
 use crate::kube::node::{Node, NodeCondition};
-use crate::model::{Check, Condition, Fault, Outcome, Severity};
+use crate::model::{Check, Condition, Fault, Outcome, Severity, variant};
 
 pub const NAME: &str = "node conditions";
 /// About three missed heartbeats.
@@ -97,8 +97,7 @@ fn reported(reason: &str, sightings: &[Sighting<'_>]) -> Fault {
     let fault = on_nodes(reason, sightings)
         .field("reason", reason)
         .severity(if certain { Severity::Critical } else { Severity::Warning })
-        .summary("Reported by {node_count}: {nodes}")
-        .advice("Each node's Events have the cause and the remedy:\n$ kubectl describe node {node}\n$ nodehound explain {reason}");
+        .variant(variant::any_reason::REPORTED_BY_NODES);
     sightings.iter().fold(fault, |fault, Sighting { node, condition, stale }| {
         let mark =
             if *stale { format!(" (stale: last heartbeat {})", heartbeat(condition)) } else { String::new() };
@@ -110,12 +109,7 @@ fn unheard(sightings: &[Sighting<'_>]) -> Fault {
     let fault = on_nodes(Fault::UNREADABLE, sightings)
         .field("source", NAME)
         .severity(Severity::Warning)
-        .summary("nodehound's heartbeat is over 15 minutes old on {node_count}: {nodes}")
-        .advice(
-            "These conditions no longer say how the node is. See whether it is up, and whether nodehound runs there \
-             and reaches the API server. If nodehound was removed, remove its conditions too:\n\
-             $ nodehound cleanup --cluster",
-        );
+        .variant(variant::source_unreadable::HEARTBEAT_STALE);
     sightings.iter().fold(fault, |fault, Sighting { node, condition, .. }| {
         fault.evidence(format!("node/{node}"), format!("last heartbeat {}", heartbeat(condition)))
     })

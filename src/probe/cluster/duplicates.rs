@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Audit, Remedy, counted, some_of};
 use crate::kube::Api;
 use crate::kube::node::Node;
-use crate::model::{Check, Fault, Outcome};
+use crate::model::{Check, Fault, Outcome, variant};
 
 const NAME: &str = "duplicate nodes";
 /// A kubelet renews its Lease every 10 s, and its status at least every 5 minutes.
@@ -129,10 +129,10 @@ fn judge(machine: &str, nodes: &[&Node], renewals: &Renewals) -> Option<(Fault, 
         .field("machine", machine)
         .field("live_node", live.name())
         .field("stale_node", stale.first()?.name())
-        .summary(if live.given_up() {
-            "One machine is registered as both {live_node} and {stale_node}; neither is live, and {live_node} was last"
+        .variant(if live.given_up() {
+            variant::duplicate_node::NEITHER_LIVE
         } else {
-            "One machine is registered as both {live_node}, which is live, and {stale_node}, which is stale"
+            variant::duplicate_node::ONE_LIVE
         });
     for member in [live].iter().chain(&stale) {
         fault = fault.evidence(format!("node/{}", member.name()), member.describe());

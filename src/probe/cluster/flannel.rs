@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Audit, Remedy};
 use crate::kube::{Api, Error, Optional};
-use crate::model::{Fault, Severity};
+use crate::model::{Fault, Severity, variant};
 
 pub const KEY: &str = "cni-conf.json";
 const CONFIG_MAP: &str = "kube-flannel-cfg";
@@ -58,10 +58,5 @@ fn fault(name: &str) -> Fault {
         .field("path", format!("configmap/{name}"))
         .field("configmap", name)
         .severity(Severity::Warning)
-        .summary("flannel's ConfigMap {configmap} has no cniVersion in cni-conf.json")
-        .advice(
-            "flannel copies it to a node at each start, undoing any repair there, and dockershim 1.16 and later \
-             refuses the copy. This shows the edit, and with --yes makes it:\n\
-             $ nodehound fix --cluster",
-        )
+        .variant(variant::cni_version_missing::IN_FLANNEL_CONFIG_MAP)
 }

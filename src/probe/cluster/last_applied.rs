@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Audit, Remedy, counted, some_of};
 use crate::kube::discovery::{self, Resource, split_resource};
 use crate::kube::{Api, Error, segment};
-use crate::model::{Check, Fault, Outcome};
+use crate::model::{Check, Fault, Outcome, variant};
 
 pub const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
@@ -100,13 +100,7 @@ fn fault(resource: &str, Metadata { name, namespace, .. }: &Metadata, version: &
         .field("object", object)
         .field("resource", resource)
         .evidence(ANNOTATION, format!(r#""resourceVersion": {version}"#))
-        .summary("The next kubectl apply of {object} will fail: its last-applied annotation holds a resourceVersion")
-        .advice(
-            "Exported YAML was once applied, and every later apply tries to remove the version. This shows how to \
-             take it out of the annotation, and with --yes does so:\n\
-             $ nodehound fix --cluster\n\
-             Never delete a CRD to get past this: all of its objects go with it.",
-        )
+        .variant(variant::stale_resource_version::IN_ANNOTATION)
 }
 
 pub(super) fn inspect(api: &Api, audit: &mut Audit) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use crate::kube::discovery::{self, Resource, split_resource};
 use crate::kube::{Api, Error};
-use crate::model::{Fault, Fields};
+use crate::model::{Fault, Fields, variant};
 
 pub const LEASE: &str = "LeaseApiMissing";
 pub const CRD_STATUS: &str = "CrdStatusSubresourceMissing";
@@ -53,16 +53,11 @@ pub fn lease(api: &Api) -> Result<Fault, Error> {
     let confirmed = !served.contains(&LEASE_VERSION);
     let fault = verdict(LEASE, confirmed, served_in("leases.coordination.k8s.io", &served));
     if !confirmed {
-        return Ok(fault
-            .summary("A client gets 404 for Leases, but API discovery rules out a missing coordination.k8s.io/v1")
-            .advice(
-                "This server has the Lease API. The client may ask for v1beta1, which 1.22 removed, or talk to \
-                 another cluster or through a proxy. Check its version and its kubeconfig.",
-            ));
+        return Ok(fault.variant(variant::lease_api_missing::RULED_OUT));
     }
-    Ok(fault.field("server_version", discovery::server_version(api)?).summary(
-        "The API server ({server_version}) does not serve Leases (coordination.k8s.io/v1), as API discovery confirms",
-    ))
+    Ok(fault
+        .field("server_version", discovery::server_version(api)?)
+        .variant(variant::lease_api_missing::CONFIRMED))
 }
 
 pub fn crd_status(api: &Api, crd: &str) -> Result<Fault, Error> {
@@ -75,28 +70,11 @@ pub fn crd_status(api: &Api, crd: &str) -> Result<Fault, Error> {
     let evidence = format!("{}; {}", served_in(plural, &served), served_in(&status, &with_status));
     let fault = verdict(CRD_STATUS, !lacking.is_empty(), evidence).field("crd", crd).field("group", group);
     Ok(if served.is_empty() {
-        fault
-            .summary("A controller cannot write {crd}: API discovery rules out the status subresource, as the whole resource is not served")
-            .advice("Install the CRD that ships with the controller, or see why it is not established:\n$ kubectl describe crd {crd}")
+        fault.variant(variant::crd_status_subresource_missing::RESOURCE_NOT_SERVED)
     } else if lacking.is_empty() {
-        fault
-            .field("served", served.join(", "))
-            .summary("A controller gets 404 writing {crd}, but API discovery rules out a missing status subresource")
-            .advice(
-                "The server has it in {served}. The object may have been deleted, or the controller uses another \
-                 version, plural or scope than the CRD:\n$ kubectl get crd {crd} -o yaml",
-            )
+        fault.field("served", served.join(", ")).variant(variant::crd_status_subresource_missing::RULED_OUT)
     } else {
-        fault
-            .field("lacking", lacking.join(", "))
-            .summary("A controller cannot write status: {crd} has no status subresource in {lacking}, as API discovery confirms")
-            .advice(
-                "Apply the CRD that ships with the controller, or add the subresource. Ordinary updates then ignore \
-                 status, across the cluster. This prints the patch and changes nothing in the CRD:\n\
-                 $ nodehound fix --cluster\n\
-                 If the CRD has subresources.status already, the server is too old for it or has the \
-                 CustomResourceSubresources gate off.",
-            )
+        fault.field("lacking", lacking.join(", ")).variant(variant::crd_status_subresource_missing::CONFIRMED)
     })
 }
 
@@ -118,21 +96,16 @@ fn not_served(api: &Api, fields: &Fields) -> Result<Option<Fault>, Error> {
     fault.fields.extend(fields.get_key_value("kind").map(|(key, kind)| (key.clone(), kind.clone())));
     fault.fields.extend(asked.map(|asked| ("group_version".into(), asked.clone())));
     if served.is_empty() {
-        return Ok(Some(fault.field("group", if group.is_empty() { "core" } else { group }).summary(
-            "A client asks for {wanted}, which no version of the API group {group} serves, as API discovery confirms",
-        )));
+        return Ok(Some(
+            fault
+                .field("group", if group.is_empty() { "core" } else { group })
+                .variant(variant::api_resource_not_served::IN_NO_VERSION),
+        ));
     }
     let fault = fault.field("served", served.join(", "));
     Ok(Some(if confirmed {
-        fault
-            .summary("A client asks for {wanted} in {group_version}, which is served only in {served}, as API discovery confirms")
-            .advice("Change the manifest's apiVersion to {served}, or run a release of the client made for this Kubernetes version.")
+        fault.variant(variant::api_resource_not_served::IN_OTHER_VERSIONS)
     } else {
-        fault
-            .summary("A client cannot find {wanted}, but API discovery rules out that it is missing: it is served in {served}")
-            .advice(
-                "The client asks for another version, talks to another cluster, or started before the resource was \
-                 there and has not looked again. Restart it, and if it still fails, check its version.",
-            )
+        fault.variant(variant::api_resource_not_served::RULED_OUT)
     }))
 }

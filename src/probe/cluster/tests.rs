@@ -1,6 +1,8 @@
 use serde_json::json;
 
 use super::{Audit, served};
+use crate::classify::Catalogue;
+use crate::config::Settings;
 use crate::kube::mock::{Reply, Server};
 use crate::model::Outcome;
 
@@ -30,6 +32,7 @@ fn old_server() -> Server {
 fn discovery_confirms_or_rules_out_and_says_which() {
     let server = old_server();
     let api = server.api();
+    let reasons = Catalogue::load(&Settings::default()).unwrap().reasons;
     let (crd, resource) = (served::CRD_STATUS, "ApiResourceNotServed");
     for (reason, fields, expected) in [
         (served::LEASE, json!({}), Some("confirmed")),
@@ -47,7 +50,8 @@ fn discovery_confirms_or_rules_out_and_says_which() {
         assert_eq!(verdict.as_ref().map(|fault| fault.fields["discovery"].as_str()), expected, "{fields}");
         if let Some(fault) = verdict {
             let words = if served::is_confirmed(&fault) { "confirms" } else { "rules out" };
-            assert!(fault.summary.unwrap().contains(words), "{fields}");
+            let wording = &reasons[reason].variants[fault.variants[0].0];
+            assert!(wording.summary.as_ref().unwrap().contains(words), "{fields}");
         }
     }
 }

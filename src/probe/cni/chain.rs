@@ -10,7 +10,7 @@ use super::findings::*;
 use super::node::Node;
 use super::plugins::{self, Role};
 use super::versions;
-use crate::model::{Fault, Outcome, Severity};
+use crate::model::{Fault, Outcome, Severity, variant};
 
 /// libcni's cache file is named `NETWORK-SANDBOX-eth0`, and a sandbox's ID has 64 characters.
 const MAX_NAME_BYTES: usize = 255 - 70;
@@ -164,8 +164,9 @@ impl Chain<'_> {
 
     /// For a config with which pods start, but not as they should.
     pub fn warn(&mut self, plugin: &Plugin, flaw: &Flaw) {
-        let summary = "The CNI config {path} is unfit for a cluster: {error}";
-        self.found.fault(plugin.file.fault(flaw).severity(Severity::Warning).summary(summary));
+        self.found.fault(
+            plugin.file.fault(flaw).severity(Severity::Warning).variant(variant::cni_config_invalid::UNFIT),
+        );
     }
 
     fn judge_binaries(&mut self) {

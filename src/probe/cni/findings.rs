@@ -24,28 +24,13 @@ pub const IPTABLES_FAILED: &str = "IptablesFailed";
 pub const EXHAUSTED: &str = "IpamExhausted";
 pub const NEARLY_FULL: &str = "IpamNearlyFull";
 
-/// The reasons that cannot be judged without a config that parses.
-pub const OF_A_NETWORK: [&str; 16] = [
-    SHADOWED,
-    NOT_LOADED,
-    VERSION_MISSING,
-    VERSION_UNSUPPORTED,
-    PLUGIN_MISSING,
-    EXEC_FAILED,
-    AGENT_UNREACHABLE,
-    SUBNET_ENV_MISSING,
-    UNAUTHORIZED,
-    BRIDGE_CONFLICT,
-    INTERFACE_CONFLICT,
-    ADDRESS_DENIED,
-    MODULE_MISSING,
-    IPTABLES_FAILED,
-    EXHAUSTED,
-    NEARLY_FULL,
-];
-
 const MAX_FAULTS: usize = 32;
 const MAX_ROWS: usize = 64;
+
+/// The reasons that cannot be judged without a config that parses.
+pub fn of_a_network() -> impl Iterator<Item = &'static str> {
+    super::KIND.reasons.iter().copied().filter(|reason| ![MISSING, INVALID].contains(reason))
+}
 
 pub fn unreadable(path: &Path, error: impl ToString) -> Fault {
     Fault::unreadable(path, error, &[Condition::CNI])
@@ -71,21 +56,17 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Keeps the first fault of each reason and subject, but a fatal one before a warning.
+    /// Faults that share a subject are merged by the diagnosis, which knows each reason's subject.
     pub fn fault(&mut self, fault: Fault) {
-        let subject = match fault.reason.as_str() {
-            PLUGIN_MISSING | EXEC_FAILED => "plugin",
-            INVALID | SHADOWED | VERSION_MISSING | VERSION_UNSUPPORTED => "path",
-            MODULE_MISSING => "module",
-            _ => "source",
-        };
-        let same = |known: &Fault| {
-            known.reason == fault.reason && known.fields.get(subject) == fault.fields.get(subject)
-        };
-        match self.faults.iter().position(same) {
-            Some(index) if is_fatal(&fault) && !is_fatal(&self.faults[index]) => self.faults[index] = fault,
-            None if self.faults.len() < MAX_FAULTS => self.faults.push(fault),
-            _ => {}
+        if self.faults.contains(&fault) {
+            return;
+        }
+        if self.faults.len() < MAX_FAULTS {
+            self.faults.push(fault);
+        } else if let Some(warning) =
+            self.faults.iter_mut().rfind(|known| is_fatal(&fault) && !is_fatal(known))
+        {
+            *warning = fault;
         }
     }
 

@@ -36,6 +36,7 @@ use self::select::Winner;
 pub use self::targets::{ByteOrderMark, LostWatch, Versionless};
 use crate::host::{Layout, Root};
 use crate::model::{Outcome, ProbeReport, Severity};
+use crate::probe::Logged;
 
 const EXTENSIONS: [&str; 3] = [".conf", ".conflist", ".json"];
 /// An add-on's plugin can fail in these ways for causes that we cannot see.
@@ -71,16 +72,23 @@ impl CniProbe {
         }
     }
 
-    /// `not_ready_since` is when the kubelet began its present run of "network not ready" lines.
-    pub fn run(&mut self, root: &Root, layout: &Layout, not_ready_since: Option<Timestamp>) -> ProbeReport {
-        let node = Node { root, layout, loader: Loader::of(layout), kernel_options: &self.kernel_options };
+    /// `not_ready` is the kubelet's present run of "network not ready" lines.
+    pub fn run_at(
+        &mut self,
+        now: Timestamp,
+        root: &Root,
+        layout: &Layout,
+        not_ready: Option<&Logged>,
+    ) -> ProbeReport {
+        let node =
+            Node { root, layout, now, loader: Loader::of(layout), kernel_options: &self.kernel_options };
         let mut found = Findings::default();
         self.answers.begin_look();
         self.reload.rerun_after = None;
         if let Some(winner) = look(&node, &mut self.answers, &mut found) {
             pass(&node, &winner, &mut found);
             if !found.faults.iter().any(|fault| is_fatal(fault) || is_blind(fault)) {
-                self.reload.judge(&node, &winner, not_ready_since, &mut found);
+                self.reload.judge(&node, &winner, not_ready, &mut found);
             }
         }
         self.directories = std::mem::take(&mut found.directories).into_iter().collect();
@@ -139,6 +147,8 @@ fn pass(node: &Node<'_>, winner: &Winner, found: &mut Findings) {
 
 fn report(layout: &Layout, found: Findings) -> ProbeReport {
     let Findings { mut faults, mut passed, unknown, checked, .. } = found;
+    // Of the faults that share a reason and a subject, the diagnosis keeps the first.
+    faults.sort_by_key(|fault| !is_fatal(fault));
     passed.retain(|reason| !unknown.contains(reason) && !faults.iter().any(|fault| fault.reason == *reason));
     for fault in faults.iter_mut().filter(|fault| !is_blind(fault)) {
         fault.severity.get_or_insert(Severity::Critical);

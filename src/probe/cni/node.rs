@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::read::GzDecoder;
+use jiff::Timestamp;
 use procfs_core::process::MountInfo;
 
 use super::loader::Loader;
@@ -27,6 +28,8 @@ pub struct Node<'a> {
     pub root: &'a Root,
     pub layout: &'a Layout,
     pub loader: Loader,
+    /// The present, or the moment at which a copy was made.
+    pub now: Timestamp,
     pub kernel_options: &'a KernelOptions,
 }
 

@@ -4,7 +4,6 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 
 use super::LostWatch;
@@ -13,18 +12,35 @@ use super::node::{Node, unchanged_for};
 use super::select::Winner;
 use crate::config::RuntimeKind;
 use crate::host::process;
-use crate::model::{Fault, Outcome, Severity, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait, variant};
+use crate::probe::Logged;
 
 /// The slowest runtime reloads every 5 s, the kubelet asks it as often, and its last complaint counts
 /// for 20 s more.
-const GRACE: Duration = Duration::from_secs(40);
+const GRACE_PERIOD: Duration = Duration::from_secs(40);
 const MAX_DESCRIPTORS: usize = 100_000;
+/// How containerd, dockershim and CRI-O say that they have no config. From spec 1.1.0 a runtime is also
+/// not ready when a plugin refuses STATUS, and it then passes on that plugin's words instead.
+const NO_CONFIG_LOADED: [&str; 5] = [
+    "cni plugin not initialized",
+    "cni config uninitialized",
+    "no cni configuration file",
+    "missing cni default network",
+    "no network config found",
+];
 
-#[derive(Default)]
 pub struct Reload {
+    /// How long the runtime has to load a config before it is said to have missed it.
+    pub grace_period: Duration,
     /// The descriptor that last held containerd's watch, which saves a search through all of them.
     descriptor: Option<String>,
     pub rerun_after: Option<Duration>,
+}
+
+impl Default for Reload {
+    fn default() -> Self {
+        Self { grace_period: GRACE_PERIOD, descriptor: None, rerun_after: None }
+    }
 }
 
 impl Reload {
@@ -32,10 +48,11 @@ impl Reload {
         &mut self,
         node: &Node<'_>,
         winner: &Winner,
-        not_ready_since: Option<Timestamp>,
+        not_ready: Option<&Logged>,
         found: &mut Findings,
     ) {
         let conf_dir = &node.layout.cni.conf_dir;
+        let complaint = not_ready.filter(|lines| says_no_config_is_loaded(lines));
         let fault =
             Fault::new(NOT_LOADED).field("path", winner.path.display()).field("runtime", node.loader.name());
         let pid = node
@@ -45,48 +62,41 @@ impl Reload {
             .filter(|_| node.root.is_live() && node.loader.kind == RuntimeKind::Containerd);
         let watches = pid.and_then(|pid| self.watches(node, pid));
         if let (Some(pid), Some(false)) = (pid, watches) {
-            let fault = match not_ready_since {
-                Some(_) => {
-                    fault.summary("containerd has lost its watch on {conf_dir}, and has not loaded {path}")
-                }
-                None => fault
-                    .severity(Severity::Warning)
-                    .summary("containerd has lost its watch on {conf_dir}, and will miss every change to it"),
+            // The kubelet's text decides only how grave this is. The repair rests on /proc alone.
+            let fault = fault.variant(variant::cni_config_not_loaded::WATCH_LOST);
+            let fault = match complaint {
+                Some(_) => fault.variant(variant::cni_config_not_loaded::MISSED_AFTER_LOST_WATCH),
+                None => fault.severity(Severity::Warning),
             };
             let fault = fault
-                .advice(
-                    "The directory was deleted or replaced while containerd ran. Only a restart helps, and it \
-                     leaves pods running:\n$ systemctl restart {unit}",
-                )
                 .field("unit", node.layout.runtime.unit.as_deref().unwrap_or("containerd"))
-                .evidence(format!("/proc/{pid}/fdinfo"), format!("no inotify watch on {}", conf_dir.display()))
+                .evidence(
+                    format!("/proc/{pid}/fdinfo"),
+                    format!("no inotify watch on {}", conf_dir.display()),
+                )
                 .target(LostWatch { pid, conf_dir: conf_dir.clone() });
             return found.fault(fault.wait(Wait::Malformed));
         }
         if watches == Some(true) {
             found.row("CNI reload", Outcome::Pass, format!("containerd watches {}", conf_dir.display()));
         }
-        let Some(since) = not_ready_since.filter(|_| node.root.is_live()) else { return };
-        let not_ready_for = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
+        let Some(Logged { first: since, evidence, .. }) = complaint.filter(|_| node.root.is_live()) else {
+            return;
+        };
+        let not_ready_for = Duration::try_from(node.now.duration_since(*since)).unwrap_or_default();
         let files = winner.files.iter().chain([conf_dir]).filter_map(|path| node.root.metadata(path).ok());
         let waited = files
             .map(|file| unchanged_for(&file))
             .chain(runtime_age(node))
             .fold(not_ready_for, Duration::min);
-        if waited < GRACE {
-            self.rerun_after = Some(GRACE - waited);
-
+        if waited < self.grace_period {
+            self.rerun_after = Some(self.grace_period - waited);
             return;
         }
-        let fault = fault
-            .summary("The CNI config {path} is good, but {runtime} still says that the network is not ready")
-            .advice(
-                "A runtime can miss a file that is moved or linked in from elsewhere, or a plugin that comes \
-                 after it. Renaming the file within its directory makes it look again:\n\
-                 $ mv {path} {path}.tmp && mv {path}.tmp {path}\nIf that does not help, ask the runtime why:\n\
-                 $ crictl info",
-            )
+        let mut fault = fault
+            .variant(variant::cni_config_not_loaded::MISSED)
             .evidence("kubelet", format!("the network has not been ready since {since:.0}"));
+        fault.evidence.extend(evidence.last().cloned());
         found.fault(fault.wait(Wait::Absent));
     }
 
@@ -119,6 +129,11 @@ impl Reload {
         let is_overlay = statfs(&root.resolve(dir).ok()?).ok()?.filesystem_type() == OVERLAYFS_SUPER_MAGIC;
         (any_idle || (any && !is_overlay)).then_some(false)
     }
+}
+
+fn says_no_config_is_loaded(lines: &Logged) -> bool {
+    let newest = lines.evidence.last().map(|line| line.text.to_ascii_lowercase()).unwrap_or_default();
+    NO_CONFIG_LOADED.iter().any(|words| newest.contains(words))
 }
 
 fn runtime_age(node: &Node<'_>) -> Option<Duration> {

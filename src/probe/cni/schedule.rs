@@ -58,7 +58,7 @@ impl Probe for Scheduled {
     fn look(&mut self, look: &Look<'_>, report: &mut ProbeReport) -> Next {
         let node = look.node;
         let not_ready = look.known.logged.get(NOT_READY).filter(|lines| lines.is_current(node.now()));
-        *report = self.probe.run(&node.root, &node.layout, not_ready.map(|lines| lines.first));
+        *report = self.probe.run_at(node.now(), &node.root, &node.layout, not_ready);
         report.changed =
             std::mem::replace(&mut self.follows_change, look.files_changed) || look.files_changed;
         // The lines that were logged before anyone was watching may be about other files than today's.

@@ -9,7 +9,7 @@ use super::findings::*;
 use super::node::Node;
 use super::shadow;
 use crate::config::RuntimeKind;
-use crate::model::{Fault, Outcome, Severity, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait, variant};
 
 pub const ROW: &str = "CNI config";
 const MAX_FILES: usize = 64;
@@ -178,7 +178,7 @@ impl Refused<'_> {
             self.found.checked.clear();
         } else {
             // A file that is being rewritten must not end what is known about its network.
-            found.unknown.extend(OF_A_NETWORK.into_iter().filter(|reason| {
+            found.unknown.extend(of_a_network().filter(|reason| {
                 !REFUSALS.contains(reason) || self.found.faults.iter().any(|fault| fault.reason == INVALID)
             }));
         }
@@ -189,7 +189,7 @@ impl Refused<'_> {
 pub fn blind(found: &mut Findings, fault: Fault) -> Option<Winner> {
     let source = fault.fields.get("source").cloned().unwrap_or_default();
     found.cannot_judge(&[MISSING, INVALID], ROW, format!("{source} cannot be read"));
-    found.unknown.extend(OF_A_NETWORK);
+    found.unknown.extend(of_a_network());
     found.fault(fault);
     None
 }
@@ -199,9 +199,7 @@ fn missing(node: &Node<'_>, wanted_name: Option<&str>, found: &mut Findings) {
     let mut fault = Fault::new(MISSING).wait(Wait::Absent);
     let seen = match (wanted_name, node.root.list(dir)) {
         (Some(name), _) => {
-            let summary =
-                "No CNI config in {conf_dir} has the name {network}, which cni_default_network asks for";
-            fault = fault.summary(summary).field("network", name);
+            fault = fault.variant(variant::cni_config_missing::NO_DEFAULT_NETWORK).field("network", name);
             format!("has no network named {name}")
         }
         (_, Err(_)) => "does not exist".into(),

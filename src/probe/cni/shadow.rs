@@ -7,7 +7,7 @@ use super::config::Network;
 use super::findings::{MISSING, SHADOWED};
 use super::node::Node;
 use super::plugins::{Role, is_gone, role};
-use crate::model::{Fault, Severity, Wait};
+use crate::model::{Fault, Severity, Wait, variant};
 
 const MAX_RIVALS: usize = 16;
 /// The networks that come with runtimes and their tools.
@@ -47,9 +47,9 @@ pub fn judge(node: &Node<'_>, winner: &Network, later: &[PathBuf]) -> Option<Fau
         return Some(match rivals(node, later).next() {
             Some(rival) => shadowed(&rival)
                 .severity(Severity::Critical)
-                .summary("{path} sorts before {shadowed}, and gives pods nothing but a loopback interface"),
+                .variant(variant::cni_config_shadowed::BY_LOOPBACK),
             None => Fault::new(MISSING)
-                .summary("The only CNI config, {path}, gives pods nothing but a loopback interface")
+                .variant(variant::cni_config_missing::ONLY_LOOPBACK)
                 .field("path", winner.path().display())
                 .wait(Wait::Absent),
         });
@@ -62,5 +62,5 @@ pub fn judge(node: &Node<'_>, winner: &Network, later: &[PathBuf]) -> Option<Fau
         false => is_add_on(rival) && !rival.plugins.iter().any(|plugin| is_gone(node, plugin)),
     };
     let fault = shadowed(&rivals(node, later).find(is_meant)?).severity(Severity::Warning);
-    Some(fault.summary("{path} sorts before {shadowed}, so pods get the node-local network {network}"))
+    Some(fault.variant(variant::cni_config_shadowed::BY_LOCAL_NETWORK))
 }

@@ -5,7 +5,7 @@ use super::config::Network;
 use super::findings::{VERSION_MISSING, VERSION_UNSUPPORTED};
 use super::loader::SPEC_VERSIONS;
 use crate::model::text::sha256;
-use crate::model::{Fault, Severity, Wait};
+use crate::model::{Fault, Severity, Wait, variant};
 use crate::probe::cni::Versionless;
 
 /// What a plugin takes an absent version for.
@@ -66,12 +66,8 @@ pub fn judge(chain: &mut Chain<'_>, network: &Network) -> bool {
     if let Some(used) = for_its_own.first() {
         faults.push(unsupported_by_plugin(chain, used));
     } else if !unversioned && !readable.contains(&network.version.as_str()) {
-        let fault = unsupported(chain, &network.version)
-            .summary("{path} has cniVersion {version}, but {runtime} supports only {supported}")
-            .advice(
-                "Set cniVersion in the file to {suggested|one of those}, or upgrade the runtime. Change the \
-                 add-on's ConfigMap too, or its next start undoes the edit.",
-            );
+        let fault =
+            unsupported(chain, &network.version).variant(variant::cni_version_unsupported::BY_RUNTIME);
         faults.push(fault.field("path", network.path().display()).field("supported", span(readable)));
     }
     faults.into_iter().for_each(|fault| chain.found.fault(fault));
@@ -90,20 +86,9 @@ fn missing(chain: &Chain<'_>, network: &Network, refusing: Option<&Use>) -> Faul
     };
     let version = common(chain);
     let types: Vec<_> = network.plugins.iter().map(|plugin| plugin.kind()).collect();
-    let source = match types.contains(&"flannel") {
-        true => {
-            "Add it to cni-conf.json in flannel's ConfigMap too, or flannel's next start undoes it. From flannel \
-             0.19 the namespace is kube-flannel:\n$ kubectl -n kube-system edit configmap kube-flannel-cfg"
-        }
-        false => "Make the same change where the file comes from, or the add-on's next start undoes it.",
-    };
     let mut fault = Fault::new(VERSION_MISSING)
         .severity(severity)
-        .summary("The CNI config {path} has no cniVersion, so {effect}")
-        .advice(&format!(
-            "Add \"cniVersion\": \"{{suggested|0.3.1}}\" at the top level of the file. No restart is needed. \
-             This shows the edit:\n$ nodehound fix\n{source}"
-        ))
+        .variant(variant::cni_version_missing::SEEN_IN_FILE)
         .field("path", network.path().display())
         .field(
             "plugin",
@@ -118,6 +103,9 @@ fn missing(chain: &Chain<'_>, network: &Network, refusing: Option<&Use>) -> Faul
             version: version.map(String::from),
         });
     fault.fields.extend(version.map(|version| ("suggested".into(), version.into())));
+    fault
+        .variants
+        .extend(types.contains(&"flannel").then_some(variant::cni_version_missing::WRITTEN_BY_FLANNEL));
     fault
 }
 
@@ -138,12 +126,7 @@ fn unsupported_by_plugin(chain: &Chain<'_>, used: &Use) -> Fault {
         .evidence(used.binary.path().unwrap_or(&used.file.path).display(), format!("supports {supported}"))
         .field("supported", supported);
     if used.caller == Caller::Loopback {
-        return fault
-            .summary("{runtime} calls the loopback plugin with version {version}, but it supports only {supported}")
-            .advice("No config sets this version. Upgrade the standard CNI plugins, or the runtime.");
+        return fault.variant(variant::cni_version_unsupported::BY_LOOPBACK);
     }
-    fault.summary("{path} has cniVersion {version}, but the plugin {plugin} supports only {supported}").advice(
-        "Upgrade the plugin, or set cniVersion in the file to {suggested|one that the runtime and every plugin \
-         support}. Change the add-on's ConfigMap too, or its next start undoes the edit.",
-    )
+    fault.variant(variant::cni_version_unsupported::BY_PLUGIN)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::listing::{PERSISTENT, is_archived, is_set_aside};
-use crate::model::{Condition, Fault, Severity, Wait};
+use crate::model::{Condition, Fault, Severity, Wait, variant};
 
 const LOSS_SHOWN_FOR: Duration = Duration::from_mins(5);
 const MAX_SHOWN: usize = 16;
@@ -39,20 +39,13 @@ impl Trouble {
         let earlier = self.losses.get(unit).filter(|loss| loss.is_shown(now));
         let lines = lines.saturating_add(earlier.map_or(0, |loss| loss.lines));
         let fault = Fault::unreadable(unit, format!("journald's rate limit dropped {lines} lines"), &[])
-            .summary("Lines of {source} are missing from the journal: {error}")
-            .advice(
-                "A fault may have gone unseen. Find what floods the log, or raise LogRateLimitBurst= in the \
-                 unit or RateLimitBurst= in journald.conf:\n$ journalctl -n 50 -u {source}",
-            );
+            .variant(variant::source_unreadable::JOURNAL_RATE_LIMITED);
         self.record(unit, Loss { at: now, lines, fault });
     }
 
     pub fn skipped(&mut self, path: &Path, error: impl ToString, now: Instant) {
         let mut fault =
-            Fault::unreadable(path, error, &[]).summary("Entries in {source} were skipped: {error}").advice(
-                "The rest of the journal is still read. Check the file, and have journald start a new one:\n\
-                 $ journalctl --verify --file {source}\n$ journalctl --rotate",
-            );
+            Fault::unreadable(path, error, &[]).variant(variant::source_unreadable::JOURNAL_ENTRIES_SKIPPED);
         // A torn end is to be expected after a power cut, and journald has already dealt with it.
         fault.severity = is_set_aside(path).then_some(Severity::Info);
         self.record(path, Loss { at: now, lines: 0, fault });
@@ -96,10 +89,9 @@ impl Trouble {
 
 pub fn no_journal() -> Fault {
     let error = "systemd is running, but there is no journal here or in /run/log/journal";
-    Fault::unreadable(Path::new(PERSISTENT), error, &[Condition::EVERY]).wait(Wait::Malformed).advice(
-        "Check that journald runs and that Storage= in journald.conf is not none. In a pod, mount the \
-         node's /var/log and /run/log:\n$ systemctl status systemd-journald",
-    )
+    Fault::unreadable(Path::new(PERSISTENT), error, &[Condition::EVERY])
+        .wait(Wait::Malformed)
+        .variant(variant::source_unreadable::NO_JOURNAL)
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use super::node::Node;
 use crate::host::Root;
 use crate::host::exec::format::{Format, Machine, format};
 use crate::host::exec::{self, Refusal};
-use crate::model::{Fault, Wait};
+use crate::model::{Fault, Wait, variant};
 
 #[derive(Clone)]
 pub enum State {
@@ -96,12 +96,7 @@ impl Binary {
             State::Missing => self.missing(root),
             State::Unreadable(path, error) => return Some(unreadable(path, error)),
             State::Found(path, Answer::Broken { error, output }) => Fault::new(EXEC_FAILED)
-                .summary("The CNI plugin {plugins} cannot be run: {error}")
-                .advice(
-                    "Look at the file, and try it yourself:\n$ ls -lL {binary}\n$ file -L {binary}\n\
-                     $ CNI_COMMAND=VERSION {binary}\nInstall it again: from the standard CNI plugins for this \
-                     architecture, or, if it is an add-on's own, by restarting the add-on's pod on this node.",
-                )
+                .variant(variant::cni_plugin_exec_failed::SEEN_IN_FILE)
                 .field("binary", path.display())
                 .field("error", error)
                 .evidence(path.display(), if output.is_empty() { error } else { output }),
@@ -115,15 +110,10 @@ impl Binary {
         let fault = Fault::new(PLUGIN_MISSING).field("bin_dirs", dirs.join(", "));
         let holds_it = |dir: &PathBuf| root.metadata(dir.join(&self.name)).is_ok_and(|it| it.is_file());
         let Some(other) = crate::host::distributions::cni_bin_dirs().find(holds_it) else {
-            return fault.summary("The CNI plugin {plugins} is not in {bin_dirs}");
+            return fault.variant(variant::cni_plugin_missing::NOT_IN_BIN_DIRS);
         };
         fault
-            .summary("The CNI plugin {plugins} is not in {bin_dirs}, but {found_in} has it")
-            .advice(
-                "The runtime does not search {found_in}. Copy the plugin to where it does, which needs no \
-                 restart:\n$ install -D -t {bin_dir} {found_in}/{plugin}\nOr point the runtime there: bin_dir in \
-                 containerd, plugin_dirs in CRI-O, --cni-bin-dir with Docker.",
-            )
+            .variant(variant::cni_plugin_missing::IN_ANOTHER_DIR)
             .field("found_in", other.display())
             .field("bin_dir", dirs.last().map_or("/opt/cni/bin", |dir| dir))
     }

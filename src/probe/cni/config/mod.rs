@@ -17,7 +17,7 @@ use super::findings::{INVALID, unreadable};
 use super::loader::{Loader, SPEC_VERSIONS};
 use crate::host::{Root, Version, is_absent};
 use crate::model::text::{sha256, shorten};
-use crate::model::{Fault, Wait};
+use crate::model::{Fault, Wait, variant};
 use crate::probe::cni::ByteOrderMark;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -91,10 +91,7 @@ impl ConfigFile {
         let mut fault = self.fault(&flaw);
         if self.bytes.starts_with(BOM) && self.bytes.len() <= MAX_FILE_BYTES {
             fault = fault
-                .advice(
-                    "An editor put three invisible bytes before the JSON. This shows the repair, which needs \
-                     no restart:\n$ nodehound fix\nRemove them where the file comes from too.",
-                )
+                .variant(variant::cni_config_invalid::BYTE_ORDER_MARK)
                 .target(ByteOrderMark { path: self.path.clone(), sha256: sha256(&self.bytes) });
         }
         fault.into()
@@ -105,12 +102,7 @@ pub fn invalid(path: &Path, error: &str) -> Fault {
     Fault::new(INVALID)
         .field("path", path.display())
         .field("error", shorten(error, 300))
-        .advice(
-            "Correct the file. The runtime needs no restart if you edit it in place. If an add-on wrote it, \
-             correct the add-on's ConfigMap too, or its next start undoes your edit.\n\
-             If the file is a stray one, move it out of the directory, but first see which one would take \
-             over: the first in name order wins.\n$ ls -la {conf_dir}",
-        )
+        .variant(variant::cni_config_invalid::SEEN_IN_FILE)
         .wait(Wait::Malformed)
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::flannel::SUBNET_ENV;
 use crate::config::Distribution;
-use crate::model::{Fault, Outcome, Severity, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::config::Plugin;
 use crate::probe::cni::config::json::Json;
@@ -110,9 +110,7 @@ pub fn check(chain: &mut Chain<'_>, plugin: &str, conf: &Json) {
         } else if paths.iter().all(|path| node.lacks(path)) {
             chain.found.row(&row, Outcome::Fail, format!("{first} does not exist"));
             let fault = Fault::new(AGENT_UNREACHABLE)
-                .summary(
-                    "The CNI plugin {plugin} needs {file}, which is missing: {agent} is down or was removed",
-                )
+                .variant(variant::cni_agent_unreachable::FILE_MISSING)
                 .field("plugin", plugin)
                 .field("agent", agent)
                 .field("file", &first)
@@ -148,7 +146,7 @@ fn check_token(chain: &mut Chain<'_>, agent: &str, path: &Path) {
     else {
         return;
     };
-    if expiry > Timestamp::now() {
+    if expiry > chain.node.now {
         return chain.found.row(
             "CNI token",
             Outcome::Pass,
@@ -156,9 +154,9 @@ fn check_token(chain: &mut Chain<'_>, agent: &str, path: &Path) {
         );
     }
     let fault = Fault::new(UNAUTHORIZED)
-        // These tokens last a day, so the copy may just be older than that.
+        // These tokens last a day, and a copy's own time is not always known that well.
         .severity(if root.is_live() { Severity::Critical } else { Severity::Warning })
-        .summary("The token in {kubeconfig} expired at {expired}, and {agent} has not renewed it")
+        .variant(variant::cni_unauthorized::TOKEN_EXPIRED)
         .field("kubeconfig", path.display())
         .field("expired", expiry)
         .field("agent", agent)

@@ -7,7 +7,7 @@ use ipnet::{IpNet, Ipv4Net};
 use super::ipam::{self, Address, Assigned, Route};
 use super::link::{check_mac, check_mtu, check_vlan, masquerade};
 use super::{if_read, is_recent, need_kernel, need_program};
-use crate::model::{Fault, Outcome, Severity, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::binary::Binary;
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::config::Plugin;
@@ -179,7 +179,7 @@ fn check_address(chain: &mut Chain<'_>, name: &str, assigned: &Assigned) {
         return chain.found.row("CNI bridge", Outcome::Pass, format!("{name} {state}"));
     };
     let fault = Fault::new(BRIDGE_CONFLICT)
-        .summary("The bridge {bridge} has the address {present}, but the CNI config needs {address} on it")
+        .variant(variant::cni_bridge_address_conflict::SEEN_ON_BRIDGE)
         .field("bridge", name)
         .field("address", first)
         .field("present", wrong)
@@ -190,8 +190,7 @@ fn check_address(chain: &mut Chain<'_>, name: &str, assigned: &Assigned) {
 fn not_a_bridge(plugin: &Plugin, name: &str) -> Fault {
     Fault::new(INTERFACE_CONFLICT)
         .severity(Severity::Critical)
-        .summary("{path} names {bridge} as its bridge, but that is a link of another kind")
-        .advice("See what it is, and then remove it or name another bridge:\n$ ip -details link show dev {bridge}")
+        .variant(variant::cni_interface_conflict::NOT_A_BRIDGE)
         .field("path", plugin.file.path.display())
         .field("bridge", name)
         .wait(Wait::Malformed)
@@ -206,7 +205,7 @@ fn check_ipv6(chain: &mut Chain<'_>, name: &str, exists: bool) {
         || chain.node.root.read_text(&switch).is_ok_and(|it| it.trim() == "1")
     {
         let fault = Fault::new(ADDRESS_DENIED)
-            .summary("The CNI config has an IPv6 range, but IPv6 is switched off for the bridge {bridge}")
+            .variant(variant::cni_address_denied::IPV6_OFF)
             .field("bridge", name)
             .evidence(switch.display(), "not 0");
         chain.found.fault(fault.wait(Wait::Malformed));
@@ -222,9 +221,7 @@ fn check_netfilter(chain: &mut Chain<'_>, name: &str) {
     if chain.node.lacks(sysctls.join("bridge")) && !chain.node.root.exists("/sys/module/br_netfilter") {
         let fault = Fault::new(MODULE_MISSING)
             .severity(Severity::Warning)
-            .summary(
-                "br_netfilter is not loaded, so pods on {bridge} cannot reach each other through Services",
-            )
+            .variant(variant::kernel_module_missing::BRIDGE_NETFILTER)
             .field("module", "br_netfilter")
             .field("bridge", name)
             .evidence(sysctls.join("bridge").display(), "no such directory");

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use crate::host::is_absent;
-use crate::model::{Fault, Outcome, Wait};
+use crate::model::{Fault, Outcome, Wait, variant};
 use crate::probe::cni::chain::{Caller, Chain};
 use crate::probe::cni::config::Plugin;
 use crate::probe::cni::config::json::{Flaw, Json, Value};
@@ -108,7 +108,7 @@ fn lease(chain: &mut Chain<'_>, path: &Path) -> Option<Lease> {
     };
     chain.found.row(ROW, Outcome::Fail, format!("{} {error}", path.display()));
     let fault = Fault::new(SUBNET_ENV_MISSING)
-        .summary("flanneld's {file} {error}, so new pods get no network")
+        .variant(variant::flannel_subnet_env_missing::SEEN_IN_FILE)
         .field("file", path.display())
         .evidence(path.display(), &error)
         .field("error", error);

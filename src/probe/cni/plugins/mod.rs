@@ -16,7 +16,7 @@ use super::chain::Chain;
 use super::config::Plugin;
 use super::config::json::Flaw;
 use super::findings::{IPTABLES_FAILED, MODULE_MISSING};
-use crate::model::{Fault, Severity, Wait};
+use crate::model::{Fault, Severity, Wait, variant};
 
 /// The source file of each reference plugin's `main`, whose name every Go binary holds.
 const MAIN_FILES: [(&str, &str); 15] = [
@@ -139,8 +139,7 @@ fn need_program(chain: &mut Chain<'_>, binary: &Binary, programs: &[&str]) {
     if programs.iter().all(|program| chain.node.has_program(program) == Some(false)) {
         let fault = Fault::new(IPTABLES_FAILED)
             .severity(Severity::Critical)
-            .summary("The CNI plugin {plugin} needs {program}, which is not in the runtime's PATH")
-            .advice("Install {program} on the node. No restart is needed.")
+            .variant(variant::iptables_failed::PROGRAM_MISSING)
             .field("plugin", &binary.name)
             .field("program", programs.join(" or "));
         chain.found.fault(fault.wait(Wait::Absent));
@@ -151,8 +150,7 @@ fn need_program(chain: &mut Chain<'_>, binary: &Binary, programs: &[&str]) {
 fn need_kernel(chain: &mut Chain<'_>, binary: &Binary, option: &'static str, module: &str) {
     if chain.node.kernel_has(option) == Some(false) {
         let fault = Fault::new(MODULE_MISSING)
-            .summary("The CNI plugin {plugin} needs {option}, and this kernel was built without it")
-            .advice("Boot a kernel that has {option}, or take what needs it out of the CNI config.")
+            .variant(variant::kernel_module_missing::NOT_BUILT)
             .field("plugin", &binary.name)
             .field("option", format!("CONFIG_{option}"))
             .field("module", module);

@@ -7,7 +7,7 @@ use std::{fmt, fs, io};
 use ipnet::IpNet;
 
 use super::ipam::number;
-use crate::model::{Fault, Outcome, Severity, Wait};
+use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::findings::{EXHAUSTED, NEARLY_FULL, unreadable};
 use crate::probe::cni::node::Node;
@@ -78,15 +78,11 @@ pub fn check(chain: &mut Chain<'_>, network: &str, dir: &Path, sets: &[Vec<Range
         let range = set.iter().map(Range::to_string).collect::<Vec<_>>().join(",");
         let detail = format!("{used} of {size} in use in {range}");
         let fault = if size == 0 {
-            Fault::new(EXHAUSTED)
-                .summary("The range {range} holds only the gateway's address, and none for pods")
-                .advice("Widen rangeStart and rangeEnd in the CNI config.")
+            Fault::new(EXHAUSTED).variant(variant::ipam_exhausted::ONLY_GATEWAY)
         } else if used >= size {
-            Fault::new(EXHAUSTED).summary("All {size} pod addresses in {range} are taken")
+            Fault::new(EXHAUSTED).variant(variant::ipam_exhausted::COUNTED)
         } else if used * 100 > size.saturating_mul(NEARLY_FULL_PERCENT) {
-            Fault::new(NEARLY_FULL)
-                .severity(Severity::Warning)
-                .summary("{used} of the {size} pod addresses in {range} are taken")
+            Fault::new(NEARLY_FULL).severity(Severity::Warning).variant(variant::ipam_nearly_full::COUNTED)
         } else {
             chain.found.row("Pod addresses", Outcome::Pass, detail);
             continue;

@@ -23,6 +23,12 @@ const FLANNEL: &str = r#"{"cniVersion": "0.3.1", "name": "cbr0", "plugins": [{"t
 const SUBNET_ENV: &str =
     "FLANNEL_NETWORK=10.2.0.0/16\nFLANNEL_SUBNET=10.2.7.1/24\nFLANNEL_MTU=1450\nFLANNEL_IPMASQ=true\n";
 
+impl CniProbe {
+    fn run(&mut self, root: &Root, layout: &Layout, not_ready: Option<&crate::probe::Logged>) -> ProbeReport {
+        self.run_at(jiff::Timestamp::now(), root, layout, not_ready)
+    }
+}
+
 /// A healthy live node with a bridge network.
 struct Tree {
     dir: tempfile::TempDir,

@@ -7,7 +7,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 
 use super::*;
+use crate::model::Evidence;
 use crate::model::Target;
+use crate::probe::Logged;
 
 #[test]
 fn flannel_needs_its_lease_and_its_delegates() {
@@ -127,11 +129,39 @@ fn a_bridges_address_is_read_from_another_namespace() {
     );
 }
 
+const UNLOADED: &str = "cni plugin not initialized";
+const REFUSED_STATUS: &str = "plugin is not available: the pool is empty";
+
+/// The kubelet's line, repeated since long ago.
+fn complaint(error: &str) -> Logged {
+    let text = format!(
+        "NetworkReady=false reason:NetworkPluginNotReady message:Network plugin returns error: {error}"
+    );
+    Logged {
+        first: Timestamp::UNIX_EPOCH,
+        evidence: vec![Evidence { source: "kubelet".into(), text }],
+        ..Logged::default()
+    }
+}
+
+#[test]
+fn a_good_config_is_called_unloaded_only_if_the_runtime_says_so() {
+    let (tree, mut probe) = (Tree::new(), CniProbe::once());
+    probe.reload.grace_period = std::time::Duration::ZERO;
+    let mut faults = |error| probe.run(&tree.root(), &tree.layout, Some(&complaint(error))).faults;
+    assert_eq!(faults(REFUSED_STATUS), []);
+    for error in [UNLOADED, "cni config uninitialized", "No CNI configuration file in /etc/cni/net.d/."] {
+        let fault = faults(error).remove(0);
+        assert_eq!((&*fault.reason, &fault.target), ("CniConfigNotLoaded", &None), "text names no repair");
+        assert!(fault.evidence.iter().any(|line| line.text.ends_with(error)));
+    }
+}
+
 #[test]
 fn a_restart_is_proposed_only_on_proof_of_a_lost_watch() {
     let mut tree = Tree::new();
     tree.layout.runtime.pid = Some(7);
-    let not_ready = || CniProbe::once().run(&tree.root(), &tree.layout, Some(Timestamp::UNIX_EPOCH));
+    let not_ready = || CniProbe::once().run(&tree.root(), &tree.layout, Some(&complaint(UNLOADED)));
     assert_eq!(not_ready().faults, [], "the file is too new to have been loaded");
 
     symlink("anon_inode:inotify", tree.path("/proc/7/fd/9")).unwrap();
@@ -147,6 +177,9 @@ fn a_restart_is_proposed_only_on_proof_of_a_lost_watch() {
         fault.target,
         Some(Target::new(crate::probe::cni::LostWatch { pid: 7, conf_dir: "/etc/cni/net.d".into() }))
     );
+    assert_eq!(fault.target, tree.fault().target, "the kubelet's text has no say in the repair");
+    let refused = CniProbe::once().run(&tree.root(), &tree.layout, Some(&complaint(REFUSED_STATUS)));
+    assert_eq!(refused.faults[0].severity, Some(Severity::Warning));
     tree.write(CONF, "{");
     assert_eq!(tree.verdict(), "CniConfigInvalid", "a restart would not help");
 }
