@@ -15,6 +15,7 @@ mod errors;
 mod followed_files;
 mod fuzzed;
 mod incidents;
+mod kernel_and_addons;
 mod lab_logs;
 mod packaging;
 mod quotes;
