@@ -30,6 +30,14 @@ pub fn is_localhost(name: &str) -> bool {
     matches!(first.as_str(), "" | "(none)" | "localhost" | "localhost4" | "localhost6")
 }
 
+/// Whether the static hostname `pinned` yields `name`. From 258, systemd replaces each `?` with a hex
+/// digit that it derives from the machine ID, so the result is the same at each boot.
+pub fn fits(pinned: &str, name: &str) -> bool {
+    let is_match =
+        |(wanted, found): (u8, u8)| wanted == found || (wanted == b'?' && found.is_ascii_hexdigit());
+    pinned.len() == name.len() && pinned.bytes().zip(name.bytes()).all(is_match)
+}
+
 /// The name in /etc/hostname, read as systemd reads it.
 pub fn read_static(root: &Root) -> io::Result<Option<String>> {
     match root.read_text(STATIC_FILE) {

@@ -79,6 +79,11 @@ impl Node {
         types.iter().filter_map(|condition| self.condition(condition.as_str()))
     }
 
+    /// The kubelet's last heartbeat, if the control plane has given up waiting for the next.
+    pub fn silent_since(&self) -> Option<Timestamp> {
+        self.condition("Ready").filter(|ready| ready.status == "Unknown")?.last_heartbeat_time
+    }
+
     pub fn repairs_paused(&self) -> bool {
         self.metadata.annotations.pause_repairs.as_ref().is_some_and(|value| value != "false")
     }

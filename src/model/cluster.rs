@@ -37,6 +37,8 @@ pub struct ApiView {
     pub node: Presence,
     pub machine_id: Option<String>,
     pub system_uuid: Option<String>,
+    /// When a kubelet last reported as this Node, if the control plane has since marked it `Unknown`.
+    pub silent_since: Option<Timestamp>,
     /// Whether the Node carries the annotation that pauses repairs, if it could be read.
     pub paused: Option<bool>,
     /// During drift: the name that the kubelet would take now, and whether such a Node exists.

@@ -60,7 +60,7 @@ fn incidents_are_reported_from_their_pods_and_set_no_condition() {
 
     // Events and conditions leave together, so a forged condition would have arrived by now.
     node.wait_for_sh("kubectl get events -A --field-selector reason=StaleResourceVersion -o name | grep .");
-    assert_eq!(conditions(), ["False"; 3].map(|status| Some(status.to_owned())));
+    assert_eq!(conditions(), ["False"; 4].map(|status| Some(status.to_owned())));
     for reason in ["NodeNameMismatch", "CniVersionMissing"] {
         assert_eq!(node.count_changes(ChangeKind::Opened, reason), 0, "{reason}");
     }

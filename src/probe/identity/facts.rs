@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::Knowledge;
 use super::credential::{self, Credentials};
-use crate::config::Settings;
+use crate::config::{Distribution, Settings};
 use crate::host::hostname::{self, STATIC_FILE};
-use crate::host::machine::Machine;
+use crate::host::machine::{self, Machine};
 use crate::host::{Layout, Root, Snapshot, process};
 use crate::model::Presence;
 
@@ -46,14 +46,25 @@ impl<'a> Facts<'a> {
         let Snapshot { root, layout, hostname, .. } = node;
         let clock = process::clock(root);
         let written = root.metadata(STATIC_FILE).and_then(|file| file.modified());
+        let pinned = hostname::read_static(root).map(|name| {
+            let name = name.filter(|name| !hostname::is_localhost(name))?;
+            Some(
+                hostname
+                    .as_ref()
+                    .ok()
+                    .filter(|current| hostname::fits(&name, current))
+                    .cloned()
+                    .unwrap_or(name),
+            )
+        });
         Self {
-            credentials: credential::read(root, &layout.kubelet, settings),
+            credentials: credential::read(root, layout, settings),
             name: match hostname {
                 Ok(hostname) => layout.kubelet.name_under(hostname),
                 Err(_) => layout.kubelet.fixed_name.clone(),
             },
             hostname,
-            pinned: hostname::read_static(root).map(|name| name.filter(|name| !hostname::is_localhost(name))),
+            pinned,
             pinned_at: written.ok().and_then(|time| time.try_into().ok()),
             root,
             layout,
@@ -62,6 +73,22 @@ impl<'a> Facts<'a> {
             now,
             clock,
         }
+    }
+
+    /// Whether k3s or RKE2 runs the kubelet, and issues its certificate at each start.
+    pub fn is_supervised(&self) -> bool {
+        matches!(self.layout.distribution, Distribution::K3s | Distribution::Rke2)
+    }
+
+    /// How long the kubelet has been running, if it is.
+    pub fn kubelet_age(&self) -> Option<Duration> {
+        Some(self.clock?.saturating_sub(self.layout.kubelet.started?))
+    }
+
+    /// Whether the machine is still booting, and has no static hostname, so that the network may yet name it.
+    pub fn may_await_name(&self) -> bool {
+        let is_booting = machine::uptime(self.root).is_some_and(|uptime| uptime < self.settings.holds.boot);
+        is_booting && matches!(self.pinned, Ok(None))
     }
 
     pub fn static_name(&self) -> Option<&str> {
@@ -75,6 +102,17 @@ impl<'a> Facts<'a> {
 
     pub fn certified_name(&self) -> Option<&str> {
         self.credentials.certificate()?.node.as_deref()
+    }
+
+    /// Whether the API server shows the kubelet's credential its own Node, and forbids it the Node `name`.
+    /// From 1.32 it does, and then also withholds that Node's pods, so a kubelet of that name runs nothing.
+    pub fn is_barred_from(&self, name: &str) -> bool {
+        let Some(api) = self.known.api.as_ref().filter(|_| self.settings.kubernetes.kubeconfig.is_none())
+        else {
+            return false;
+        };
+        (self.certified_name(), api.node) == (Some(&api.name), Presence::Present)
+            && (api.twin_name.as_deref(), api.twin) == (Some(name), Presence::Unknown)
     }
 
     pub fn node_object(&self, name: &str) -> NodeObject {

@@ -1,17 +1,19 @@
 //! Is this machine still the Node that it registered as?
 
 mod cause;
+mod certificate;
 mod credential;
-mod expiry;
 mod facts;
+mod membership;
 mod name;
+mod pin;
 mod record;
 mod repair;
 mod running;
 mod schedule;
-mod standing;
 #[cfg(test)]
 mod tests;
+mod validity;
 
 use std::path::PathBuf;
 
@@ -20,9 +22,9 @@ pub use record::Record;
 pub use repair::Rename;
 pub use schedule::KIND;
 
-use self::facts::Facts;
+use self::facts::{Facts, NodeObject};
+use self::membership::Membership;
 use self::running::Running;
-use self::standing::Standing;
 use crate::config::Settings;
 use crate::host::Snapshot;
 use crate::model::{ApiView, ProbeReport};
@@ -34,8 +36,6 @@ pub struct Knowledge {
     /// The saved state came from another machine, so this disk is a copy.
     pub cloned: bool,
     pub api: Option<ApiView>,
-    /// When the API server last refused the kubelet for its name, while that problem is open.
-    pub refused_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,14 +58,14 @@ pub fn inspect(node: &Snapshot, settings: &Settings, known: &Knowledge, now: Tim
     let facts = Facts::gather(node, settings, known, now);
     let mut record = known.record.clone();
     let running = running::observe(&facts, &mut record.boot);
-    let standing = standing::settle(&facts, &running, &mut record);
+    let membership = membership::resolve(&facts, &running, &mut record);
 
     let mut report = ProbeReport::default();
-    name::judge(&facts, &standing, &running, &record, &mut report);
-    expiry::judge(&facts.credentials, layout.distribution, now, &mut report);
+    name::judge(&facts, &membership, &running, &record, &mut report);
+    validity::judge(&facts, &mut report);
 
-    let joined = standing != Standing::NotJoined;
-    let (node_name, drifted_name) = names(&facts, standing, &running);
+    let joined = membership != Membership::NotJoined;
+    let (node_name, drifted_name) = names(&facts, membership, &running, &record);
     let mut directories = facts.credentials.directories;
     directories.push("/etc".into());
     // A kubelet makes its socket there afresh at each start.
@@ -77,23 +77,41 @@ pub fn inspect(node: &Snapshot, settings: &Settings, known: &Knowledge, now: Tim
 }
 
 /// The name to report under, and the other name whose Node matters.
-fn names(facts: &Facts, standing: Standing, running: &Running) -> (Option<String>, Option<String>) {
+fn names(
+    facts: &Facts,
+    membership: Membership,
+    running: &Running,
+    record: &Record,
+) -> (Option<String>, Option<String>) {
     let (configured, current) = (facts.settings.node.name.clone(), facts.name.clone());
     let certified = facts.certified_name().map(String::from);
     let runs_as_certified = matches!(running, Running::As(name) if certified.as_ref() == Some(name));
-    let name = match standing {
-        Standing::Registered(name) => {
-            return (Some(name.clone()), current.filter(|current| *current != name));
+    let name = match membership {
+        Membership::Registered(name) => {
+            // The hostname may be right again while the kubelet still runs under the wrong name.
+            let stray = record.stray.as_ref().map(|stray| stray.name.clone());
+            let other = current.into_iter().chain(stray).find(|other| *other != name);
+            return (Some(name), other);
         }
         // The credential can write only the new Node, and the old one's removal ends the problem.
-        Standing::Twinned { former, current } => return (Some(current), Some(former)),
-        Standing::Independent if facts.layout.kubelet.fixed_name.is_none() => {
+        Membership::Twinned { former, current } => return (Some(current), Some(former)),
+        Membership::Independent if facts.layout.kubelet.fixed_name.is_none() => {
             configured.or(certified).or(current)
         }
-        Standing::Independent if *running == Running::Refused || runs_as_certified => {
-            configured.or(certified).or(current)
+        Membership::Independent if runs_as_certified => configured.or(certified).or(current),
+        // The override and the certificate disagree. Some clusters allow that, so the API server decides.
+        Membership::Independent if configured.is_none() && certified.is_some() && certified != current => {
+            let exists = |name: &Option<String>| {
+                let node = name.as_deref().map(|name| facts.node_object(name));
+                matches!(node, Some(NodeObject::ThisMachine | NodeObject::Unattributed))
+            };
+            return if exists(&certified) && !exists(&current) {
+                (certified, current)
+            } else {
+                (current, certified)
+            };
         }
-        Standing::Independent | Standing::NotJoined | Standing::Unknown => {
+        Membership::Independent | Membership::NotJoined | Membership::Unknown => {
             configured.or(current).or(certified)
         }
     };

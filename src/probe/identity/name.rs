@@ -1,62 +1,42 @@
-//! Reports on the name: has it drifted, and will it survive a reboot?
+//! Has the node's name drifted from the one that it registered under?
 
 use std::path::Path;
 
 use super::credential::Credential;
 use super::facts::Facts;
+use super::membership::Membership;
+use super::pin::{self, UNPINNED};
 use super::record::{Record, Stray};
 use super::running::Running;
-use super::standing::Standing;
 use super::{Rename, cause, repair};
 use crate::host::hostname::STATIC_FILE;
 use crate::host::machine::KERNEL_HOSTNAME_FILE;
 use crate::host::{Naming, is_absent};
-use crate::model::{Check, Condition, Fault, Outcome, ProbeReport, Scope, Wait};
+use crate::model::variant::{hostname_drift, node_name_mismatch};
+use crate::model::{Check, Condition, Fault, Outcome, ProbeReport, Scope, Severity, Variant, Wait};
 
-const DRIFT: &str = "HostnameDrift";
-const UNPINNED: &str = "HostnameUnpinned";
-const MISMATCH: &str = "NodeNameMismatch";
+pub const DRIFT: &str = "HostnameDrift";
+pub const MISMATCH: &str = "NodeNameMismatch";
 const NAME_ROW: &str = "node name";
-const PIN_ROW: &str = "static hostname";
-
-const TWINNED_SUMMARY: &str =
-    "This machine was the Node {registered_name}, and has joined again as {current_name}";
-const REFUSED_ADVICE: &str = "\
-Kind of change: {drift_kind}. Likely cause: {likely_cause}.
-nodehound will not put the old name back: {refusal}.
-See which Nodes exist, and whose they are:
-$ kubectl get node {registered_name} {current_name} -o custom-columns=NAME:.metadata.name,UUID:.status.nodeInfo.systemUUID
-To keep the new name, have the machine join under it, then drain and delete the old Node if it was this machine's.
-To keep the old one, drain and delete any Node of the new name, run this, and restart the kubelet:
-$ hostnamectl set-hostname {hostname}";
-const UNPINNED_ADVICE: &str = "\
-At the next boot the hostname may change, and the kubelet would be refused under it.
-nodehound will not pin it: {refusal}.
-Settle that first, then give the machine a static hostname that matches its Node.";
-const OVERRIDE_ADVICE: &str = "\
-The kubelet's --hostname-override, or node-name for k3s and RKE2, was changed while it ran. At its next start it is \
-refused, or joins as a second Node. Set it back to {registered_name}, unless you mean to rename the node.";
-
-const STALE_ADVICE: &str = "\
-The hostname is right again, but the kubelet read it while it was wrong.
-$ systemctl restart {unit|kubelet}";
 
 pub fn judge(
     facts: &Facts,
-    standing: &Standing,
+    membership: &Membership,
     running: &Running,
     record: &Record,
     report: &mut ProbeReport,
 ) {
     let mut row = |outcome, detail: &str| report.checked.push(Check::new(NAME_ROW, outcome, detail));
-    match standing {
-        Standing::NotJoined => {
+    match membership {
+        Membership::NotJoined => {
             row(Outcome::Unknown, "this node has not joined a cluster: the kubelet has no credential")
         }
-        Standing::Unknown => {
+        Membership::Unknown => {
             let why = match facts.credentials.current {
                 _ if !facts.layout.kubelet.installed => "there is no kubelet",
                 Credential::Unreadable(..) => "the kubelet's credential cannot be read",
+                Credential::Broken(_) => "the kubelet's credential is missing or damaged",
+                Credential::Renewable => "the kubelet's kubeconfig is absent until it next starts",
                 Credential::Unseen if facts.layout.kubelet.kubeconfig.is_none() => {
                     "the kubelet has no kubeconfig"
                 }
@@ -66,13 +46,17 @@ pub fn judge(
             row(Outcome::Unknown, &format!("not known: {why}"));
             report.unknown.extend([DRIFT, UNPINNED].map(Scope::from));
         }
-        Standing::Independent => independent(facts, running, report),
-        Standing::Twinned { former, current } => {
+        Membership::Independent => independent(facts, running, report),
+        Membership::Twinned { former, current } => {
             row(Outcome::Fail, &format!("joined as {former}, and again as {current}"));
-            let fault = drift(facts, former, current, repair::twinned(facts, former, current));
-            report.faults.push(fault.summary(TWINNED_SUMMARY));
+            let fault = drift(facts, former, current).variant(hostname_drift::TWINNED);
+            report.faults.push(with_target(
+                fault,
+                repair::twinned(facts, former, current),
+                hostname_drift::NO_REPAIR,
+            ));
         }
-        Standing::Registered(name) => registered(facts, name, running, record, report),
+        Membership::Registered(name) => registered(facts, name, running, record, report),
     }
     if matches!(running, Running::As(name) if Some(name.as_str()) == facts.certified_name()) {
         report.passed.push(MISMATCH.into());
@@ -88,7 +72,7 @@ fn independent(facts: &Facts, running: &Running, report: &mut ProbeReport) {
                 .field("registered_name", now)
                 .field("current_name", next)
                 .evidence("kubelet", format!("runs as {now}, but its override now says {next}"))
-                .advice(OVERRIDE_ADVICE)
+                .variant(hostname_drift::OVERRIDE_CHANGED)
                 .wait(Wait::Malformed),
         ),
         _ => None,
@@ -117,7 +101,15 @@ fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, rep
         (Some(current), _) if current != name => {
             let detail = format!("registered as {name}, but a kubelet would now take {current}");
             report.checked.push(Check::new(NAME_ROW, Outcome::Fail, detail));
-            return report.faults.push(drift(facts, name, current, target()));
+            let mut fault = drift(facts, name, current);
+            if *running == Running::No && record.boot.kubelet.is_none() && facts.may_await_name() {
+                // The name does no harm until a kubelet reads it. The fault stays, for the repair at boot.
+                fault = fault.variant(hostname_drift::BOOTING).severity(Severity::Warning).wait(Wait::Absent);
+                report.unknown.push(UNPINNED.into());
+            } else if *running == Running::Unknown {
+                fault = fault.variant(hostname_drift::KUBELET_UNKNOWN);
+            }
+            return report.faults.push(with_target(fault, target(), hostname_drift::NO_REPAIR));
         }
         (Some(_), _) => {
             report.checked.push(Check::new(
@@ -148,42 +140,14 @@ fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, rep
         let mut fault = fault.evidence("kubelet", format!("started while its name was {stale}"));
         fault.fields.extend(facts.layout.kubelet.unit.clone().map(|unit| ("unit".into(), unit)));
         // A repair sets the name a moment before it restarts the kubelet.
-        report.faults.push(fault.advice(STALE_ADVICE).wait(Wait::Malformed).target(target()));
+        report
+            .faults
+            .push(fault.variant(node_name_mismatch::STALE_KUBELET).wait(Wait::Malformed).target(target()));
     }
-    pin(facts, name, target, report);
+    pin::judge(facts, name, target, report);
 }
 
-fn pin(facts: &Facts, name: &str, target: impl FnOnce() -> Rename, report: &mut ProbeReport) {
-    let mut row = |outcome, detail: &str| report.checked.push(Check::new(PIN_ROW, outcome, detail));
-    let fault = Fault::new(UNPINNED).field("registered_name", name).field("path", STATIC_FILE);
-    let (detail, fault) = match &facts.pinned {
-        Ok(Some(pinned)) if facts.name_at_boot().as_deref() == Some(name) => {
-            row(Outcome::Pass, &format!("{pinned}, in {STATIC_FILE}"));
-            return report.passed.push(UNPINNED.into());
-        }
-        Ok(Some(pinned)) => (
-            format!("holds {pinned}"),
-            fault.field("static_name", pinned).summary(
-                "This node is {registered_name}, but {path} says {static_name}, so the next reboot renames it",
-            ),
-        ),
-        // A copy that lacks the kernel's name as well has merely left both out.
-        Ok(None) if facts.root.is_live() || facts.hostname.is_ok() => (
-            "holds no name".into(),
-            fault.summary("This node is {registered_name}, but has no static hostname, so a reboot may rename it"),
-        ),
-        Ok(None) | Err(_) => {
-            row(Outcome::Unknown, &format!("{STATIC_FILE} cannot be read here"));
-            report.faults.extend(unreadable(STATIC_FILE, &facts.pinned));
-            return report.unknown.push(UNPINNED.into());
-        }
-    };
-    row(Outcome::Fail, &format!("{STATIC_FILE} {detail}"));
-    let fault = fault.evidence(STATIC_FILE, detail).wait(Wait::Malformed);
-    report.faults.push(with_target(fault, target(), UNPINNED_ADVICE));
-}
-
-fn drift(facts: &Facts, registered: &str, current: &str, target: Rename) -> Fault {
+fn drift(facts: &Facts, registered: &str, current: &str) -> Fault {
     let hostname = facts.hostname.as_deref().unwrap_or(current);
     let mut fault = Fault::new(DRIFT)
         .field("registered_name", registered)
@@ -204,20 +168,20 @@ fn drift(facts: &Facts, registered: &str, current: &str, target: Rename) -> Faul
         let is_configured = facts.settings.node.name.as_deref() == Some(registered);
         fault = fault.evidence(if is_configured { "node.name" } else { "earlier name" }, registered);
     }
-    with_target(fault, target, REFUSED_ADVICE)
+    fault
 }
 
 /// The usual advice is to run the repair, which is no help where it would refuse.
-fn with_target(mut fault: Fault, target: Rename, advice_if_refused: &str) -> Fault {
+pub fn with_target(mut fault: Fault, target: Rename, if_refused: Variant) -> Fault {
     fault = fault.field("hostname", &target.name);
     if let Some(refusal) = &target.refusal {
-        fault = fault.field("refusal", refusal).advice(advice_if_refused);
+        fault = fault.field("refusal", refusal).variant(if_refused);
     }
     fault.target(target)
 }
 
 /// What is merely absent was not copied or mounted, which is unknown and no fault.
-fn unreadable<T>(path: &str, read: &std::io::Result<T>) -> Option<Fault> {
+pub fn unreadable<T>(path: &str, read: &std::io::Result<T>) -> Option<Fault> {
     let error = read.as_ref().err().filter(|error| !is_absent(error))?;
     Some(Fault::unreadable(Path::new(path), error, &[Condition::IDENTITY]))
 }

@@ -26,8 +26,9 @@ pub struct Record {
 pub struct Stray {
     pub name: String,
     pub since: Timestamp,
-    /// Whether the API server was seen to turn it away.
-    pub refused: bool,
+    /// Whether the API server has shown that no working Node came of it.
+    #[serde(default)]
+    pub never_joined: bool,
 }
 
 /// What has been seen during one boot. Times are on the clock of `host::process::clock`.

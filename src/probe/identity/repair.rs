@@ -93,8 +93,8 @@ fn twin(facts: &Facts, registered: &str, record: &Record) -> Option<String> {
             ));
         }
     }
-    // A certificate for the old name, and a refusal of the new one, rule a twin out.
-    let stray = stray.filter(|stray| !stray.refused || facts.certified_name().is_none())?;
+    // Without a certificate for the old name, the kubelet may have joined under the new one since.
+    let stray = stray.filter(|stray| !stray.never_joined || facts.certified_name().is_none())?;
     (facts.node_object(&stray.name) == NodeObject::Unknown).then(|| {
         format!(
             "the kubelet has run as {}, so a twin Node may have joined, and the API server does not say",

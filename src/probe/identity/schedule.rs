@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Identity, Knowledge, Record, inspect};
+use super::{Identity, Knowledge, Record, inspect, name, pin, validity};
 use crate::model::{NodeIdentity, ProbeReport};
 use crate::probe::{INTERVAL, Look, Next, Probe, ProbeKind};
 
@@ -14,11 +14,14 @@ const WHILE_DRIFTED: Duration = Duration::from_secs(2);
 pub const KIND: ProbeKind = ProbeKind {
     name: "identity",
     reasons: &[
-        "HostnameDrift",
-        "HostnameUnpinned",
-        "NodeNameMismatch",
-        "KubeletCertExpired",
-        "KubeletCertExpiring",
+        name::DRIFT,
+        name::MISMATCH,
+        pin::UNPINNED,
+        validity::EXPIRED,
+        validity::EXPIRING,
+        validity::NOT_YET_VALID,
+        validity::CERTIFICATE_UNUSABLE,
+        validity::KUBECONFIG_UNUSABLE,
     ],
     follows: &[],
     // Whether a repair restarts the kubelet depends on the one that runs now.
@@ -43,12 +46,13 @@ impl Probe for IdentityProbe {
             // After the first look, the record itself says that the disk was copied.
             cloned: std::mem::take(&mut self.cloned),
             api: look.known.api.clone(),
-            refused_at: look.known.logged.get("NodeNameMismatch").map(|lines| lines.last),
         };
         let Identity { report: found, node_name, drifted_name, joined, record, directories } =
             inspect(look.node, look.settings, &known, look.node.now());
         let before = std::mem::replace(&mut self.hostname, look.node.hostname.as_ref().ok().cloned());
-        let after = if drifted_name.is_some() { WHILE_DRIFTED } else { INTERVAL };
+        let is_drifted =
+            found.faults.iter().any(|fault| [name::DRIFT, name::MISMATCH].contains(&fault.reason.as_str()));
+        let after = if is_drifted { WHILE_DRIFTED } else { INTERVAL };
         self.record = record;
         *report = ProbeReport {
             changed: before.is_some() && before != self.hostname,

@@ -133,6 +133,7 @@ impl Conditions {
             node: presence,
             machine_id: node.and_then(Node::machine_id),
             system_uuid: node.and_then(Node::system_uuid),
+            silent_since: node.and_then(Node::silent_since),
             paused: node.map(Node::repairs_paused),
             twin_name,
             twin,

@@ -54,8 +54,14 @@ impl Node {
     /// `hostname` is the kernel's name, unless /etc/hostname has one.
     #[track_caller]
     pub fn reboot(&self, hostname: &str) {
-        self.lab("reboot", &[hostname]).expect_success("node-lab reboot");
+        self.power_cycle(hostname);
         self.wait_for_sh("systemctl is-active multi-user.target");
+    }
+
+    /// As [`Node::reboot`], but returns while the node is still booting.
+    #[track_caller]
+    pub fn power_cycle(&self, hostname: &str) {
+        self.lab("reboot", &[hostname]).expect_success("node-lab reboot");
     }
 
     fn lab(&self, action: &str, arguments: &[&str]) -> Output {

@@ -4,20 +4,20 @@ use std::os::unix::fs::MetadataExt;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::credential::{self, Credential};
+use super::certificate;
+use super::credential::Credential;
 use super::facts::{Facts, NodeObject};
 use super::record::{Record, Stray};
-use super::running::Running;
-use crate::config::Distribution;
+use super::running::{REPORTS_WITHIN, Running};
 use crate::host::Naming;
 
-/// A kubelet's credential cannot see the Node that it left behind go, so a report of it must end.
+/// A kubelet's credential may not read the Node that it left behind, so the report ends after this time.
 const RENAME_ACCEPTED_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// k3s and RKE2 write this once, and their uninstallers remove it.
 const NODE_PASSWORD: &str = "/etc/rancher/node/password";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum Membership {
     NotJoined,
     /// Nothing tells the registered name.
     Unknown,
@@ -31,10 +31,10 @@ pub enum Standing {
     },
 }
 
-/// Also brings `record` up to date.
-pub fn settle(facts: &Facts, running: &Running, record: &mut Record) -> Standing {
+/// This also brings `record` up to date.
+pub fn resolve(facts: &Facts, running: &Running, record: &mut Record) -> Membership {
     let kubelet = &facts.layout.kubelet;
-    let is_supervised = matches!(facts.layout.distribution, Distribution::K3s | Distribution::Rke2);
+    let is_supervised = facts.is_supervised();
     let installation =
         facts.root.metadata(NODE_PASSWORD).ok().filter(|_| is_supervised).map(|file| file.mtime());
     let is_absent = facts.credentials.current == Credential::Absent;
@@ -46,7 +46,7 @@ pub fn settle(facts: &Facts, running: &Running, record: &mut Record) -> Standing
     }
     record.installation = installation.or(record.installation);
     if is_absent {
-        return Standing::NotJoined;
+        return Membership::NotJoined;
     }
     let certified = facts.certified_name();
     record.inherited.take_if(|inherited| {
@@ -60,7 +60,7 @@ pub fn settle(facts: &Facts, running: &Running, record: &mut Record) -> Standing
     }
     if is_independent || record.independent {
         (record.name, record.stray) = (None, None);
-        return Standing::Independent;
+        return Membership::Independent;
     }
 
     let configured = facts.settings.node.name.as_deref().filter(|name| !name.is_empty());
@@ -68,12 +68,12 @@ pub fn settle(facts: &Facts, running: &Running, record: &mut Record) -> Standing
         && configured.is_none_or(|name| name == current)
         && let Some(former) = left_behind(facts, current, is_supervised, record)
     {
-        return Standing::Twinned { former, current: current.into() };
+        return Membership::Twinned { former, current: current.into() };
     }
     let Some(registered) =
         configured.or(certified).map(String::from).or_else(|| uncertified(facts, running, record))
     else {
-        return Standing::Unknown;
+        return Membership::Unknown;
     };
     if facts.name.as_ref() == Some(&registered) {
         record.name = Some(registered.clone());
@@ -83,14 +83,17 @@ pub fn settle(facts: &Facts, running: &Running, record: &mut Record) -> Standing
     if !running.is_other_than(&registered) {
         record.stray.take_if(|_| facts.name.as_ref() == Some(&registered));
     } else if let Some(name) = wrong_name(facts, running, record).filter(|name| *name != registered) {
-        note_stray(record, &name, facts.now).refused |= *running == Running::Refused;
+        note_stray(record, &name, facts.now);
     }
-    Standing::Registered(registered)
+    if let Some(stray) = &mut record.stray {
+        stray.never_joined = never_joined(facts, stray);
+    }
+    Membership::Registered(registered)
 }
 
 /// The name of a kubelet that is known not to have the registered one.
 fn wrong_name(facts: &Facts, running: &Running, record: &Record) -> Option<String> {
-    if let Running::As(name) = running {
+    if let Running::As(name) | Running::ProbablyAs(name) = running {
         return Some(name.clone());
     }
     let drifted =
@@ -100,7 +103,18 @@ fn wrong_name(facts: &Facts, running: &Running, record: &Record) -> Option<Strin
 
 fn note_stray<'a>(record: &'a mut Record, name: &str, now: Timestamp) -> &'a mut Stray {
     record.stray.take_if(|stray| stray.name != name);
-    record.stray.get_or_insert_with(|| Stray { name: name.into(), since: now, refused: false })
+    record.stray.get_or_insert_with(|| Stray { name: name.into(), since: now, never_joined: false })
+}
+
+/// The answer is remembered, since the API server may be out of reach when the repair runs at the next boot.
+fn never_joined(facts: &Facts, stray: &Stray) -> bool {
+    match facts.node_object(&stray.name) {
+        NodeObject::Absent => {
+            facts.known.api.as_ref().is_some_and(|api| api.time.duration_since(stray.since) >= REPORTS_WITHIN)
+        }
+        NodeObject::Unknown => stray.never_joined || facts.is_barred_from(&stray.name),
+        NodeObject::ThisMachine | NodeObject::OtherMachine | NodeObject::Unattributed => false,
+    }
 }
 
 /// Whether the Node `former` is gone, or has been reported for long enough with no way to tell.
@@ -120,7 +134,7 @@ fn left_behind(facts: &Facts, current: &str, is_supervised: bool, record: &mut R
     let (former, since) = if is_supervised {
         (record.name.clone()?, note_stray(record, current, facts.now).since)
     } else {
-        credential::earlier_name(facts.root, &facts.layout.kubelet, current)?
+        certificate::earlier_name(facts.root, &facts.layout.kubelet, current)?
     };
     (!is_given_up(facts, &former, since)).then_some(former)
 }
@@ -128,9 +142,7 @@ fn left_behind(facts: &Facts, current: &str, is_supervised: bool, record: &mut R
 /// With no name in the credential, the first name that a kubelet is seen under is the registered one.
 fn uncertified(facts: &Facts, running: &Running, record: &Record) -> Option<String> {
     let is_accepted = |former: &String| match &record.stray {
-        Some(stray) if !stray.refused && running.is_other_than(former) => {
-            is_given_up(facts, former, stray.since)
-        }
+        Some(stray) if running.is_other_than(former) => is_given_up(facts, former, stray.since),
         _ => false,
     };
     let is_readable = matches!(facts.credentials.current, Credential::Certificate(_) | Credential::Other);

@@ -1,5 +1,7 @@
 //! The node's name: what is reported, and when it is put back.
 
+mod joining;
+
 use nodehound::model::{ChangeKind, Problem, Report, Severity};
 use serde_json::Value;
 
@@ -128,8 +130,6 @@ fn an_unpinned_name_is_a_warning(node: &Node) {
     node.wait_for_no_problems();
     // An undo holds the repair back, which the later scenarios need.
     node.sh("systemctl stop nodehound; rm -r /var/lib/nodehound; systemctl start nodehound");
-    // A look that is under way could pair the kubelet's old flags with the next scenario's hostname.
-    node.wait_for_sh("nodehound status --fail-on never | grep 'node name'");
 }
 
 fn an_override_makes_the_hostname_harmless(node: &Node) {

@@ -1,3 +1,7 @@
+mod boot;
+mod credentials;
+mod restarts;
+
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
@@ -112,6 +116,7 @@ impl Watched {
 
     fn api(&mut self, node: Presence, machine_id: &str, twin: Presence) {
         self.known.api = Some(ApiView {
+            time: self.now,
             name: "worker128".into(),
             node,
             machine_id: Some(machine_id.into()),
@@ -220,7 +225,7 @@ fn the_kubelet_is_restarted_only_once_it_runs_under_the_wrong_name() {
     assert_eq!(watched.repair(), Ok(false));
     watched.restart_kubelet();
     watched.refuses("may have joined");
-    watched.known.refused_at = Some(watched.now);
+    watched.api(Presence::Present, MACHINE_ID, Presence::Absent);
     assert_eq!(watched.repair(), Ok(true));
 
     watched.pin("worker128");
@@ -231,18 +236,6 @@ fn the_kubelet_is_restarted_only_once_it_runs_under_the_wrong_name() {
     watched.restart_kubelet();
     let report = watched.look().report;
     assert!(report.faults.is_empty() && report.passed.contains(&"NodeNameMismatch".into()));
-}
-
-#[test]
-fn a_kubelet_of_unknown_name_is_restarted_when_it_turns_out_to_be_refused() {
-    let mut watched = Watched::new(Scratch::running("openshift4"));
-    watched.rename(FQDN);
-    assert_eq!(watched.repair(), Ok(false));
-    watched.pin("worker128");
-    let report = watched.look().report;
-    assert!(report.faults.is_empty() && !report.passed.contains(&"NodeNameMismatch".into()));
-    watched.known.refused_at = Some(watched.now);
-    assert_eq!(watched.only("NodeNameMismatch").fields["current_name"], FQDN);
 }
 
 #[test]
@@ -395,12 +388,8 @@ fn k3s_backdates_its_certificates() {
 }
 
 #[test]
-fn a_damaged_credential_is_unreadable_and_a_copy_without_one_is_unknown() {
+fn a_copy_without_a_credential_is_unknown() {
     let mut watched = Watched::new(Scratch::running("kubeadm"));
-    for text in ["users: [{user: {client-certificate-data: hunter2}}]", "users: hunter2"] {
-        watched.node.write("/etc/kubernetes/kubelet.conf", text);
-        assert!(!format!("{:?}", watched.only(Fault::UNREADABLE)).contains("hunter2"));
-    }
     watched.node.remove("/etc/kubernetes");
     watched.node.remove(PKI);
     watched.node.root = Root::at(watched.node.root.dir(), false).unwrap();
