@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::Layout;
+use super::distributions::SNAP_DATA;
 use crate::config::{Distribution, RuntimeKind};
 use crate::model::Fields;
 
+const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 const KUBEADM_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
-const SNAP_ARGS: &str = "/var/snap/microk8s/current/args";
-const SUPERVISED_SOCKET: &str = "/run/k3s/containerd/containerd.sock";
 
 /// The values that templates may use. One that is not known is left out, so that its fallback shows.
 pub fn vocabulary(layout: &Layout) -> Fields {
@@ -48,12 +48,8 @@ fn distribution(layout: &Layout) -> &'static str {
     }
 }
 
-/// The directory of k3s or RKE2, which their `data-dir` setting can move.
 fn data_dir(layout: &Layout) -> Option<String> {
-    let name = Some(distribution(layout)).filter(|name| ["k3s", "rke2"].contains(name))?;
-    let kubeconfig = layout.kubelet.kubeconfig.as_deref().and_then(Path::to_str);
-    let moved = kubeconfig.and_then(|path| path.strip_suffix("/agent/kubelet.kubeconfig"));
-    Some(moved.map_or_else(|| format!("/var/lib/rancher/{name}"), String::from))
+    layout.data_dir.as_ref().map(|dir| dir.display().to_string())
 }
 
 fn kubelet(layout: &Layout, words: &mut Words) {
@@ -76,17 +72,15 @@ fn kubelet(layout: &Layout, words: &mut Words) {
             words.set("data_dir", &dir);
             (Some(format!("/etc/rancher/{name}/config.yaml")), format!("{dir}/agent/client-kubelet.crt"))
         }
-        ("kubeadm", _) => (Some("/var/lib/kubelet/config.yaml".into()), rotated),
         ("openshift3", _) => (
             Some("/etc/origin/node/node-config.yaml".into()),
             "/etc/origin/node/certificates/kubelet-client-current.pem".into(),
         ),
-        ("openshift4", _) => (Some("/etc/kubernetes/kubelet.conf".into()), rotated),
         ("microk8s", _) => {
-            (Some(format!("{SNAP_ARGS}/kubelet")), "/var/snap/microk8s/current/certs/kubelet.crt".into())
+            (Some(format!("{SNAP_DATA}/args/kubelet")), format!("{SNAP_DATA}/certs/kubelet.crt"))
         }
         ("rke", _) => (None, "/etc/kubernetes/ssl/kube-node.pem".into()),
-        _ => (None, rotated),
+        _ => (kubelet.config_file.as_ref().map(|path| path.display().to_string()), rotated),
     };
     words.set("certificate", certificate);
     kubelet.kubeconfig.iter().for_each(|path| words.set("kubeconfig", path.display()));
@@ -99,20 +93,15 @@ fn kubelet_settings(layout: &Layout, config: Option<String>) -> String {
     const PACKAGED: &str = "/etc/default/kubelet /etc/sysconfig/kubelet";
     let own = match distribution(layout) {
         "kubeadm" => format!("/var/lib/kubelet/kubeadm-flags.env {PACKAGED}"),
-        "other" => format!("/etc/kubernetes /etc/eks /home/kubernetes/kubelet-config.yaml {PACKAGED}"),
+        "other" => format!("/etc/eks {PACKAGED}"),
         "rke" => "/var/lib/docker/containers --include=config.v2.json".into(),
         name @ ("k3s" | "rke2") => format!("/etc/rancher/{name}/config.yaml.d"),
         _ => String::new(),
     };
     let unit = layout.kubelet.unit.iter();
     let unit = unit.map(|unit| format!("/etc/systemd/system/{unit} /etc/systemd/system/{unit}.d"));
-    config
-        .into_iter()
-        .chain([own])
-        .chain(unit)
-        .filter(|paths| !paths.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
+    let all = config.into_iter().chain([own]).chain(unit);
+    all.filter(|paths| !paths.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 fn runtime(layout: &Layout, words: &mut Words) {
@@ -138,27 +127,27 @@ fn runtime(layout: &Layout, words: &mut Words) {
     if runtime.kind == RuntimeKind::Containerd {
         containerd(layout, words);
     }
+    runtime.root_dir.iter().for_each(|dir| words.set("runtime_root", dir.display()));
 }
 
 /// k3s, RKE2 and MicroK8s bring a containerd of their own, with its own paths and socket.
 fn containerd(layout: &Layout, words: &mut Words) {
+    let socket = layout.runtime.socket.as_deref().unwrap_or(Path::new(CONTAINERD_SOCKET)).display();
     words.set("ctr", "ctr -n k8s.io");
+    layout.runtime.config_files.iter().take(1).for_each(|path| words.set("runtime_config", path.display()));
     if layout.distribution == Distribution::Microk8s {
         // The snap writes containerd.toml afresh from the template at each start.
-        words.set("runtime_config", format!("{SNAP_ARGS}/containerd-template.toml"));
-        words.set("runtime_root", "/var/snap/microk8s/common/var/lib/containerd");
-        words.set("crictl", "crictl -r unix:///var/snap/microk8s/common/run/containerd.sock");
+        words.set("runtime_config", format!("{SNAP_DATA}/args/containerd-template.toml"));
+        words.set("crictl", format!("crictl -r unix://{socket}"));
         words.set("ctr", "microk8s ctr");
     } else if let Some(dir) = data_dir(layout).filter(|_| layout.runtime.unit == layout.kubelet.unit) {
-        words.set("runtime_config", format!("{dir}/agent/etc/containerd/config.toml"));
-        words.set("runtime_root", format!("{dir}/agent/containerd"));
         words.set("runtime_log", format!("tail -n 200 {dir}/agent/containerd/containerd.log"));
         if layout.distribution == Distribution::K3s {
             words.set("crictl", "k3s crictl");
             words.set("ctr", "k3s ctr");
         } else {
-            words.set("crictl", format!("{dir}/bin/crictl -r unix://{SUPERVISED_SOCKET}"));
-            words.set("ctr", format!("{dir}/bin/ctr -a {SUPERVISED_SOCKET} -n k8s.io"));
+            words.set("crictl", format!("{dir}/bin/crictl -r unix://{socket}"));
+            words.set("ctr", format!("{dir}/bin/ctr -a {socket} -n k8s.io"));
         }
     }
 }

@@ -17,6 +17,7 @@ mod fuzzed;
 mod incidents;
 mod kernel_and_addons;
 mod lab_logs;
+mod outages;
 mod packaging;
 mod quotes;
 mod repairs;
