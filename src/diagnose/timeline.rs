@@ -16,8 +16,9 @@ const MAX_SUBJECTS: usize = 10;
 const MAX_MARKS: usize = 32;
 /// A problem is said to have begun after a change that came at most this long before it.
 const SOON: Duration = Duration::from_mins(10);
+const VERY_SOON: Duration = Duration::from_mins(2);
 /// A file's time may be a little after the first sign of the write that set it.
-const MARK_TOLERANCE: Duration = Duration::from_secs(2);
+const MARK_TOLERANCE: Duration = Duration::from_secs(1);
 
 /// The stretch of time for which a log has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,11 +83,14 @@ impl Timeline {
     }
 
     /// The change that most likely set `episode` off. An edit counts before the restart or the boot
-    /// that brought it to light, and a change to the same part of the node before any other.
+    /// that brought it to light. Among the most recent, one to the same part of the node counts first.
     pub(super) fn change_before(&self, episode: &Episode, reason: &Reason) -> Option<BeganAfter> {
         let likelihood = |mark: &&Mark| {
             let is_edit = matches!(mark.kind, MarkKind::Edit | MarkKind::Version);
-            (is_edit && mark.condition == reason.condition, is_edit, mark.time)
+            // An edit just after the onset may be the mend, if there is one just before it.
+            let came_within = |span| (mark.time..=after(mark.time, span)).contains(&episode.first);
+            let is_recent = mark.time > episode.first || came_within(VERY_SOON);
+            (is_edit, is_recent, mark.condition == reason.condition, came_within(MARK_TOLERANCE), mark.time)
         };
         let change = self.marks.iter().filter(|mark| precedes(mark, episode)).max_by_key(likelihood)?;
         Some(BeganAfter { seconds: between(change.time, episode.first).as_secs(), change: change.clone() })

@@ -166,6 +166,8 @@ pub struct Layout {
     pub data_dir: Option<PathBuf>,
     /// The files that the kubelet and the runtime write to instead of the journal. They need not exist.
     pub log_files: Vec<PathBuf>,
+    /// The units, environment files and configs of the kubelet and the runtime that discovery read.
+    pub files_read: Vec<PathBuf>,
     /// What was found and where, for `check` to show.
     pub found: Vec<Check>,
     /// What discovery needed and could not read.

@@ -40,6 +40,10 @@ impl Machine {
     }
 }
 
+pub fn boot_id(root: &Root) -> Option<String> {
+    first_line(root, "/proc/sys/kernel/random/boot_id")
+}
+
 /// The time since the node booted.
 pub fn uptime(root: &Root) -> Option<Duration> {
     // A node in a container booted when its first process started.
@@ -65,7 +69,7 @@ impl BootTime {
     pub fn current() -> Option<Self> {
         let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
         let time = Timestamp::now().checked_sub(uptime).ok()?;
-        Some(Self { id: first_line(&Root::own(), "/proc/sys/kernel/random/boot_id")?, time })
+        Some(Self { id: boot_id(&Root::own())?, time })
     }
 
     /// How far the clock was stepped since `earlier` was taken. Across a reboot there is no telling.

@@ -3,6 +3,7 @@
 //! A probe does no waiting or retrying of its own. The daemon's scheduler calls it when it is due,
 //! and `check`, `fix` and the repairs' guard call it once.
 
+mod changes;
 pub mod cluster;
 pub mod cni;
 pub mod identity;
@@ -19,7 +20,12 @@ use crate::host::Snapshot;
 use crate::model::{Fault, ProbeReport, Reasons};
 
 /// Every probe of a node, in the order in which `check` lists their rows.
-pub const PROBES: &[&ProbeKind] = &[&identity::KIND, &cni::KIND];
+#[rustfmt::skip]
+pub const PROBES: &[&ProbeKind] = &[
+    &identity::KIND,
+    &cni::KIND,
+    &changes::KIND,
+];
 
 /// How often a probe looks when it has no cause to look sooner.
 pub const INTERVAL: Duration = Duration::from_secs(30);

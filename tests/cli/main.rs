@@ -25,3 +25,4 @@ mod rules;
 mod saved_logs;
 mod secrets;
 mod stored;
+mod timeline;

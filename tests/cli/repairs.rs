@@ -175,3 +175,30 @@ fn the_boot_repair_acts_only_when_on_and_never_fails() {
     assert_eq!(read(&node, KERNEL_HOSTNAME).trim(), "worker128.example.com");
     assert_eq!(read(&node, "/etc/hostname"), "# left to DHCP\n");
 }
+
+#[test]
+fn a_warning_does_not_count_as_a_critical_fault_before_a_repair() {
+    let node = SampleNode::new().unwrap();
+    fs::remove_file(node.path("/etc/hostname")).unwrap();
+    assert_eq!(on(&node, "fix --yes").code, Some(0));
+    let log = fs::read_to_string(node.dir().join("state/repairs.json")).unwrap();
+    assert!(log.contains(r#""repair":"hostname""#) && log.contains(r#""was_critical":false"#), "{log}");
+}
+
+#[test]
+fn a_later_releases_repair_stays_in_the_log_and_costs_no_other() {
+    let node = broken();
+    assert_eq!(on(&node, "fix --yes").code, Some(0));
+    let path = node.dir().join("state/repairs.json");
+    let mut log: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let mut later = log["records"][0].clone();
+    (later["id"], later["repair"]) = (2.into(), "telepathy".into());
+    later["steps"] = serde_json::json!([{"think": {"hard": true}}]);
+    log["records"].as_array_mut().unwrap().push(later);
+    fs::write(&path, log.to_string()).unwrap();
+
+    on(&node, "undo 2").assert_refused("made by a later release");
+    assert_eq!(on(&node, "undo 1").code, Some(0));
+    assert_eq!(read(&node, CONFLIST), VERSIONLESS_CONFLIST);
+    assert!(fs::read_to_string(&path).unwrap().contains(r#"[{"think":{"hard":true}}]"#));
+}

@@ -14,6 +14,7 @@ mod cluster;
 mod cni;
 mod crashes;
 mod forgery;
+mod history;
 mod identity;
 mod journal;
 mod packages;

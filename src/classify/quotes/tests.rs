@@ -3,7 +3,7 @@ use std::sync::{Arc, LazyLock};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::classify::{Catalogue, Classifier};
-use crate::model::{Line, LineSink, Meaning, Origin, Signal, Trust};
+use crate::model::{Line, LineSink, Origin, Signal, Trust};
 
 static CATALOGUE: LazyLock<Arc<Catalogue>> =
     LazyLock::new(|| Catalogue::load(&Default::default()).unwrap().into());

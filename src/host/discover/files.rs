@@ -17,11 +17,13 @@ pub struct Files<'a> {
     /// What cannot be judged if a file is unreadable.
     blinds: &'static [Condition],
     pub unreadable: Vec<Fault>,
+    /// The files that were read.
+    pub read: Vec<PathBuf>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(root: &'a Root, blinds: &'static [Condition]) -> Self {
-        Self { root, blinds, unreadable: Vec::new() }
+        Self { root, blinds, unreadable: Vec::new(), read: Vec::new() }
     }
 
     pub fn report(&mut self, path: &Path, error: impl ToString) {
@@ -41,6 +43,7 @@ impl<'a> Files<'a> {
 
     pub fn text(&mut self, path: impl AsRef<Path>) -> Option<String> {
         self.present(path.as_ref(), self.root.read_text(&path))
+            .inspect(|_| self.read.push(path.as_ref().into()))
     }
 
     /// The entries of `dir` with one of these extensions, or all of them, in name order.

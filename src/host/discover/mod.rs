@@ -24,6 +24,7 @@ pub(super) use version::KnownVersions;
 use std::path::Path;
 
 pub use files::parse_yaml;
+pub use version::of as version_of;
 
 use self::files::Files;
 use self::runtime::Engine;
@@ -93,6 +94,7 @@ fn describe(root: &Root, settings: &Settings, processes: &[Process]) -> Layout {
         kubelet: found.kubelet,
         data_dir,
         log_files,
+        files_read: [kubelet_files.read, runtime_files.read].concat(),
         found: Vec::new(),
         unreadable: [kubelet_files.unreadable, runtime_files.unreadable].concat(),
     };

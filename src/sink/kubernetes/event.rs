@@ -149,7 +149,7 @@ impl Event<'_> {
 
     fn message(&self) -> String {
         let problem = &self.change.problem;
-        let (reason, summary) = (&problem.reason, &problem.summary);
+        let (reason, summary) = (&problem.reason, &problem.headline());
         if self.is_problem() {
             let advice = problem.advice.lines().map(|line| match line.strip_prefix("$ ") {
                 Some(command) => format!("`{command}`"),

@@ -1,3 +1,6 @@
+mod order;
+mod properties;
+
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -13,12 +16,16 @@ reason = [
   { name = "Cause", severity = "critical", condition = "CniProblem", subject = "path", summary = "", advice = "", explains = ["Symptom"], hold = { count = 2 } },
   { name = "Forged", severity = "warning", summary = "", advice = "", explains = ["Symptom"] },
   { name = "Symptom", severity = "critical", condition = "CniProblem", summary = "", advice = "", hold = "upgrade", close-after = "2m" },
+  { name = "Stuck", severity = "critical", summary = "{used} used", advice = "", explains = ["Symptom"], lasting = true },
+  { name = "Widespread", severity = "warning", summary = "", advice = "", hold = { workloads = 2 } },
   { name = "SourceUnreadable", severity = "warning", summary = "", advice = "" },
 ]
 rule = [
   { id = "cause", reason = "Cause", pattern = 'cause(?: (?<path>\S+))?' },
   { id = "forged", reason = "Forged", pattern = 'forged' },
-  { id = "symptom", reason = "Symptom", pattern = 'symptom' },
+  { id = "symptom", reason = "Symptom", pattern = 'symptom(?:: (?<error>.*))?' },
+  { id = "stuck", reason = "Stuck", pattern = 'stuck' },
+  { id = "hits", reason = "Widespread", pattern = 'hits (?<pod>\S+)' },
   { id = "well", recovers = ["Cause", "Symptom"], pattern = 'well' },
 ]
 "#;
@@ -36,6 +43,27 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_700_000_000 + second).unwrap()
 }
 
+fn classify(second: i64, text: &str, trust: Trust, mut take: impl FnMut(Signal)) {
+    let origin = Origin { name: "test".into(), trust, pod: None };
+    let line = Line {
+        origin: &origin,
+        text: text.as_bytes(),
+        time: Some(at(second)),
+        host: None,
+        program: None,
+        number: 0,
+    };
+    Classifier::new(SETUP.1.clone(), |signal, _: &Line<'_>| take(signal)).line(line);
+}
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
 /// A daemon's diagnosis, on a clock that the test turns.
 #[derive(Default)]
 struct Node {
@@ -51,19 +79,8 @@ impl Node {
     }
 
     fn hear(&mut self, second: i64, text: &str, trust: Trust) {
-        let (context, origin) = (self.context(), Origin { name: "test".into(), trust, pod: None });
-        let line = Line {
-            origin: &origin,
-            text: text.as_bytes(),
-            time: Some(at(second)),
-            host: None,
-            program: None,
-            number: 0,
-        };
-        Classifier::new(SETUP.1.clone(), |signal, _: &Line<'_>| {
-            self.timeline.observe("log", &signal, &context)
-        })
-        .line(line);
+        let context = self.context();
+        classify(second, text, trust, |signal| self.timeline.observe("log", &signal, &context));
         self.tick(second);
     }
 
@@ -264,7 +281,7 @@ fn a_rising_count_is_news_ever_more_rarely() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn a_restart_at_any_point_gives_the_same_news(
