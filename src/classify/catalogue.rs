@@ -13,6 +13,8 @@ use super::matcher::prefilter;
 use super::pattern::Pattern;
 use super::prefilter::Prefilter;
 use super::spec::{From, Place, ReasonSpec, RuleSpec, Specs};
+use super::warnings;
+use super::writers::Writers;
 use crate::config::{Document, Holds, PodSelector, Settings, did_you_mean};
 use crate::model::{Condition, Failure, Fields, Hold, Meaning, Reason, Reasons};
 
@@ -35,6 +37,7 @@ pub struct Rule {
     pub built_in: bool,
     pub(super) priority: i32,
     pub(super) node_only: bool,
+    pub(super) writers: Writers,
     /// All must match: the rule's `pattern`, then its `requires`.
     pub(super) patterns: Vec<Pattern>,
     pub(super) unless: Option<Pattern>,
@@ -96,7 +99,10 @@ pub(super) fn with_specs<T>(
 
 impl Catalogue {
     pub fn load(settings: &Settings) -> Result<Self> {
-        let catalogue = with_specs(settings, |specs| Self::compile(specs, settings))?;
+        let catalogue = with_specs(settings, |specs| {
+            warnings::empty_summaries(specs).iter().for_each(|warning| log::warn!("{warning}"));
+            Self::compile(specs, settings)
+        })?;
         for silence in &settings.silence {
             if !catalogue.reasons.contains_key(&silence.reason) {
                 bail!("silence: {}", catalogue.unknown_reason(&silence.reason));
@@ -183,10 +189,12 @@ fn compile_reason(place: &Place<'_>, spec: &ReasonSpec, specs: &Specs<'_>, holds
     }
 
     let hold = spec.hold.as_ref().map(|hold| hold.resolve(holds)).transpose();
+    let severity = place.required("severity", spec.severity)?;
+    let summary = place.required("summary", spec.summary.as_deref())?.trim();
     Ok(Reason {
         name: name.clone(),
-        severity: place.required("severity", spec.severity)?,
-        summary: place.required("summary", spec.summary.as_deref())?.trim().into(),
+        severity,
+        summary: if summary.is_empty() { name } else { summary }.into(),
         advice: place.required("advice", spec.advice.as_deref())?.trim().into(),
         variants: BTreeMap::new(),
         condition: spec.condition.clone(),
@@ -205,11 +213,12 @@ fn compile_rule(
     specs: &Specs<'_>,
     holds: &Holds,
 ) -> Result<(Rule, Literals)> {
-    let mut from = spec.from;
+    let (mut from, mut programs) = (spec.from, spec.programs.as_deref());
     let effect = match (&spec.reason, &spec.recovers, spec.harmless.unwrap_or(false), &spec.context) {
         (Some(name), None, false, None) => {
             let reason = find_reason(specs, place, "reason", name)?;
             from = from.or(reason.from);
+            programs = programs.or(reason.programs.as_deref());
             let hold =
                 spec.hold.as_ref().or(reason.hold.as_ref()).map(|hold| hold.resolve(holds)).transpose();
             Effect::Signal(Meaning::Failure(Failure {
@@ -242,6 +251,9 @@ fn compile_rule(
         parsed.push(parse(place, "requires", source)?);
     }
     let (patterns, choices): (_, Vec<_>) = parsed.into_iter().unzip();
+    let optional = |key, source: &Option<String>| {
+        source.as_ref().map(|source| parse(place, key, source).map(|parsed| parsed.0)).transpose()
+    };
     let rule = Rule {
         id: spec.id.clone(),
         effect,
@@ -249,12 +261,8 @@ fn compile_rule(
         priority: spec.priority.unwrap_or(DEFAULT_PRIORITY),
         node_only: from == Some(From::Node),
         patterns,
-        unless: spec
-            .unless
-            .as_ref()
-            .map(|source| parse(place, "unless", source))
-            .transpose()?
-            .map(|parsed| parsed.0),
+        unless: optional("unless", &spec.unless)?,
+        writers: Writers::new(programs.unwrap_or_default(), optional("container", &spec.container)?),
         fields: spec.fields.clone().unwrap_or_default(),
     };
     Ok((rule, literals::best(choices)))

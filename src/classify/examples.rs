@@ -8,6 +8,7 @@ use super::klog::flatten;
 use super::matcher::Verdict;
 use super::spec::TextOr;
 use super::unquote::unquote;
+use super::warnings;
 use crate::config::Settings;
 use crate::model::{Fields, Line, Origin, Trust};
 
@@ -18,12 +19,14 @@ pub struct ExampleResults {
     pub failures: Vec<String>,
     /// The rules that have no line that they must match.
     pub untested: Vec<String>,
+    /// What loads, but is probably a mistake. Each names its file and line.
+    pub warnings: Vec<String>,
 }
 
 pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
     with_specs(settings, |specs| {
         let catalogue = Catalogue::compile(specs, settings)?;
-        let mut results = ExampleResults::default();
+        let mut results = ExampleResults { warnings: warnings::empty_summaries(specs), ..Default::default() };
         for (place, spec) in &specs.rules {
             let Some(rule) = catalogue.rules.iter().find(|rule| rule.id == spec.id) else { continue };
             let mut record = |key: &str, line: &str, outcome: Result<(), String>| match outcome {
@@ -44,6 +47,8 @@ pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
             for line in spec.ignores.iter().flatten() {
                 record("ignores", line, must_ignore(&catalogue, rule, line));
             }
+            let unfollowed = warnings::unfollowed(rule, spec, settings);
+            results.warnings.extend(unfollowed.map(|cause| place.error("programs", cause).to_string()));
             if spec.matches.as_ref().is_none_or(Vec::is_empty) {
                 results.untested.push(rule.id.clone());
             }
@@ -52,11 +57,14 @@ pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
     })
 }
 
-/// As a source would classify it, prefilter included.
-fn classify<'a>(catalogue: &'a Catalogue, line: &str) -> Vec<Verdict<'a>> {
-    let origin = Origin { name: String::new(), trust: Trust::Node, pod: None };
-    let line =
-        Line { origin: &origin, text: line.as_bytes(), time: None, host: None, program: None, number: 1 };
+/// As a source would classify it, prefilter included. A rule for a container gets the line from the one that
+/// the example's fields name, or else from one that suits.
+fn classify<'a>(catalogue: &'a Catalogue, rule: &Rule, line: &str, fields: &Fields) -> Vec<Verdict<'a>> {
+    let container = rule.writers.container.as_ref();
+    let program = container.map(|pattern| fields.get("container").map_or(pattern.source(), String::as_str));
+    let trust = if container.is_some() { Trust::Workload } else { Trust::Node };
+    let origin = Origin { name: String::new(), trust, pod: None };
+    let line = Line { origin: &origin, text: line.as_bytes(), time: None, host: None, program, number: 1 };
     let passes = catalogue.prefilter.first(line.text).is_some();
     if passes { catalogue.read(&line).verdicts } else { Vec::new() }
 }
@@ -69,7 +77,7 @@ fn must_match(catalogue: &Catalogue, rule: &Rule, line: &str, fields: &Fields) -
     if !rule.matches(&unquote(&flatten(line.as_bytes()))) {
         return Err("it does not match".into());
     }
-    let verdicts = classify(catalogue, line);
+    let verdicts = classify(catalogue, rule, line, fields);
     let failure = verdicts.iter().find(|verdict| verdict.rule.reason().is_some());
     match (verdicts.iter().find(|verdict| agrees(rule, verdict)), failure) {
         (Some(verdict), _) => {
@@ -91,9 +99,10 @@ fn must_match(catalogue: &Catalogue, rule: &Rule, line: &str, fields: &Fields) -
 fn must_ignore(catalogue: &Catalogue, rule: &Rule, line: &str) -> Result<(), String> {
     let matched = match rule.effect {
         Effect::Harmless => rule.matches(&unquote(line.as_bytes())).then_some(rule),
-        Effect::Signal(_) | Effect::Context(_) => {
-            classify(catalogue, line).iter().find(|found| agrees(rule, found)).map(|found| found.rule)
-        }
+        Effect::Signal(_) | Effect::Context(_) => classify(catalogue, rule, line, &Fields::new())
+            .iter()
+            .find(|found| agrees(rule, found))
+            .map(|found| found.rule),
     };
     matched.map_or(Ok(()), |by| Err(format!("it should be ignored, but rule {} matches", by.id)))
 }

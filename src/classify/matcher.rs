@@ -9,6 +9,9 @@ use super::pattern::Found;
 use super::prefilter::Prefilter;
 use super::quotes::{self, PHRASES, Phrase};
 use crate::model::{Fields, Trust};
+use crate::text::clean_line;
+
+const MAX_NAME_BYTES: usize = 63;
 
 /// The prefilter looks for the rules' literals, then the phrases that start a quote, then dockershim's dump.
 pub fn prefilter(rules: &[Rule], mut required: Vec<Literals>) -> Prefilter {
@@ -57,7 +60,12 @@ impl Rule {
     }
 
     fn applies_to(&self, part: &Part<'_>) -> bool {
-        (!self.node_only || part.trust > Trust::Workload) && (part.may_recover || self.recovers().is_empty())
+        // The kernel repeats the names of a pod's processes and files, so only its own rules take its word for a recovery.
+        let is_unvouched =
+            self.built_in && part.program == Some("kernel") && self.writers.programs.is_empty();
+        (!self.node_only || part.trust > Trust::Workload)
+            && ((part.may_recover && !is_unvouched) || self.recovers().is_empty())
+            && self.writers.include(part.program, part.trust)
     }
 
     fn find(&self, part: &Part<'_>) -> Option<Vec<Found>> {
@@ -99,6 +107,9 @@ impl Catalogue {
     fn verdict<'a>(&self, rule: &'a Rule, found: &[Found], part: &Part<'_>) -> Verdict<'a> {
         let mut fields = Fields::new();
         found.iter().for_each(|found| found.add_fields(part.text, &mut fields));
+        if let Some(name) = part.program.filter(|_| rule.writers.container.is_some()) {
+            fields.entry("container".into()).or_insert_with(|| clean_line(name, MAX_NAME_BYTES));
+        }
         for (name, value) in &rule.fields {
             fields.entry(name.clone()).or_insert_with(|| value.clone());
         }

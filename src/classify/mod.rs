@@ -18,6 +18,8 @@ mod reading;
 mod short_literals;
 mod spec;
 mod unquote;
+mod warnings;
+mod writers;
 
 use std::sync::Arc;
 

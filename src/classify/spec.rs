@@ -58,6 +58,7 @@ pub struct ReasonSpec {
     pub close_after: Option<Span>,
     pub lasting: Option<bool>,
     pub from: Option<From>,
+    pub programs: Option<Vec<String>>,
     pub extract: Option<Vec<String>>,
 }
 
@@ -80,6 +81,8 @@ pub struct RuleSpec {
     pub severity: Option<Severity>,
     pub hold: Option<TextOr<HoldSpec>>,
     pub from: Option<From>,
+    pub programs: Option<Vec<String>>,
+    pub container: Option<String>,
     pub alone: Option<bool>,
     pub matches: Option<Vec<TextOr<Example>>>,
     pub ignores: Option<Vec<String>>,
@@ -238,13 +241,14 @@ impl<'a> Specs<'a> {
                 continue;
             };
             replace(old_place, place, &new.name)?;
-            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, from, extract);
+            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, from, programs, extract);
         }
         for entry in file.rule {
             let (place, mut new) = (place(entry.span().start), entry.into_inner());
             self.expand(&place, "pattern", &mut new.pattern)?;
             self.expand(&place, "requires", new.requires.iter_mut().flatten())?;
             self.expand(&place, "unless", &mut new.unless)?;
+            self.expand(&place, "container", &mut new.container)?;
             let Some((old_place, old)) = self.rules.iter_mut().find(|(_, old)| old.id == new.id) else {
                 self.rules.push((place, new));
                 continue;
@@ -264,7 +268,7 @@ impl<'a> Specs<'a> {
             if new.pattern.is_some() {
                 (old.matches, old.ignores) = (None, None);
             }
-            lay_over!(old, new: disabled, variant, pattern, requires, unless, fields, priority, severity, hold, from, alone, within, matches, ignores);
+            lay_over!(old, new: disabled, variant, pattern, requires, unless, fields, priority, severity, hold, from, programs, container, alone, within, matches, ignores);
         }
         Ok(())
     }

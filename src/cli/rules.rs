@@ -48,11 +48,12 @@ fn test(settings: &Settings, format: Format) -> Result<ExitCode> {
     if format == Format::Json {
         let (passed, failures, untested) = (results.passed, &results.failures, &results.untested);
         output::print_json(
-            &json!({"schema": SCHEMA, "passed": passed, "failures": failures, "untested": untested}),
+            &json!({"schema": SCHEMA, "passed": passed, "failures": failures, "untested": untested, "warnings": results.warnings}),
         )?;
     } else {
         let mut out = String::new();
         results.failures.iter().try_for_each(|failure| writeln!(out, "{}", printable(failure)))?;
+        results.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
         results.untested.iter().try_for_each(|id| writeln!(out, "rule {id} has no `matches` to test"))?;
         writeln!(out, "{} passed, {} failed", results.passed, results.failures.len())?;
         output::print(&out)?;

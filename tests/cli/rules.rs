@@ -160,3 +160,59 @@ fn a_context_line_lends_its_fields_to_a_failure_soon_after_it_on_the_same_host()
     assert_eq!(summaries(&[early, ("00:01", "b", "has gone")]), ["Gone: no word"]);
     assert!(summaries(&[early]).is_empty());
 }
+
+#[test]
+fn a_rule_for_some_programs_ignores_the_others() {
+    let reasons = |tag: &str| {
+        let log = format!("{tag}open /etc/resolv.conf: no such file or directory");
+        with_rules("", "scan -o json", &log).reasons()
+    };
+    for tag in ["", "Jan  2 03:04:05 w1 kubelet[7]: ", "Jan  2 03:04:05 w1 k3s[7]: "] {
+        assert_eq!(reasons(tag), ["ResolvConfInvalid"], "{tag}");
+    }
+    assert_eq!(reasons("Jan  2 03:04:05 w1 chronyd[7]: "), [""; 0]);
+}
+
+#[test]
+fn a_rule_for_a_container_reads_only_that_containers_log() {
+    let rules = "[[rule]]\nid = 'mine'\nreason = 'IptablesFailed'\npattern = 'it all went wrong'\n\
+                 container = '^(proxy|agent)$'\nmatches = ['it all went wrong']";
+    assert_eq!(with_rules(rules, "rules test", "").code, Some(0));
+    let dir = tempfile::tempdir().unwrap();
+    for file in ["pods/kube-system_a_1f/proxy/0.log", "pods/kube-system_a_1f/other/0.log", "unknown.log"] {
+        let path = dir.path().join("var/log").join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "2030-01-02T03:04:05Z stderr F it all went wrong\n").unwrap();
+    }
+    let verdicts = with_rules(rules, &format!("scan --lines {}", dir.path().display()), "").stdout;
+    assert!(verdicts.lines().count() == 1 && verdicts.contains(r#"container="proxy""#), "{verdicts}");
+}
+
+#[test]
+fn a_rule_for_a_unit_that_is_not_followed_is_pointed_out() {
+    let rule = "[[rule]]\nid = 'mine'\nreason = 'DiskFull'\npattern = 'it all went wrong'\n";
+    for (rest, is_pointed_out) in [
+        ("programs = ['chronyd']", true),
+        ("matches = ['Jan  2 03:04:05 w1 chronyd[7]: it all went wrong']", true),
+        ("matches = ['systemd[1]: chronyd.service: it all went wrong']", true),
+        ("programs = ['chronyd', 'kubelet.service']", false),
+        ("matches = ['kubelet[7]: it all went wrong']", false),
+        ("matches = ['it all went wrong']", false),
+    ] {
+        let run = with_rules(&format!("{rule}{rest}"), "rules test", "");
+        let is_said = run.stdout.contains("the unit chronyd is not followed");
+        assert_eq!((run.code, is_said), (Some(0), is_pointed_out), "{rest}: {run:#?}");
+    }
+    let followed = "rules test --set journal.units=['chronyd']";
+    let run = with_rules(&format!("{rule}programs = ['chronyd']"), followed, "");
+    assert!(run.code == Some(0) && !run.stdout.contains("not followed"), "{run:#?}");
+}
+
+#[test]
+fn an_empty_summary_gets_a_warning_and_the_reasons_name() {
+    let rules = "[[reason]]\nname = 'NetworkPluginNotReady'\nsummary = ' '";
+    let warning = "mine.toml:3: `summary` is empty";
+    assert!(with_rules(rules, "rules test", "").stdout.contains(warning));
+    let run = with_rules(rules, "scan -o json", "Container runtime network not ready: NetworkReady=false");
+    assert!(run.stderr.contains(warning) && run.open()[0].summary == "NetworkPluginNotReady", "{run:#?}");
+}
