@@ -13,6 +13,7 @@ pub mod host;
 pub mod kube;
 pub mod model;
 pub mod probe;
+pub mod scan;
 pub mod sink;
 pub mod source;
 pub mod store;

@@ -99,7 +99,7 @@ pub enum Command {
 /// Which node to look at.
 #[derive(clap::Args)]
 pub struct NodeArgs {
-    /// A copied tree, such as a sosreport; nothing in it is executed
+    /// A copied tree, such as a sosreport, or for `check` an archive of one; nothing in it is executed
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
     /// The root is a running node, mounted there

@@ -9,7 +9,10 @@ use serde::Serialize;
 use super::args::{FailOn, Format};
 use crate::model::text::counted;
 use crate::model::{Fault, Problem, Report, Severity, State};
-use crate::sink::text::Style;
+use crate::sink::text::{Style, clock};
+
+const MAX_SHOWN_RESOLVED: usize = 20;
+const MAX_SHOWN_NODES: usize = 8;
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -74,24 +77,47 @@ pub fn report(report: &Report, scope: &str, format: Format, fail_on: FailOn) -> 
 }
 
 fn text(report: &Report, open: &[&Problem], scope: &str) -> String {
-    let style = Style::for_stdout();
+    let style = Style::for_stdout().until(report.input_ends);
     let mut parts = Vec::new();
-    let mut host = report.node.as_ref();
-    for problem in &report.problems {
-        if report.node.is_none() && problem.node.as_ref() != host {
-            host = problem.node.as_ref();
-            parts.push(style.bold(&format!("== {} ==\n", host.map_or("no host named", String::as_str))));
+    let mut heading = None;
+    let has_nodes = report.node.is_none() && report.problems.iter().any(|problem| problem.node.is_some());
+    let resolved: Vec<_> =
+        report.problems.iter().filter(|problem| problem.state == State::Resolved).collect();
+    let left_out = resolved.len().saturating_sub(MAX_SHOWN_RESOLVED);
+    for problem in open.iter().chain(&resolved[left_out..]) {
+        let nodes = nodes_of(problem);
+        if has_nodes && heading.as_ref() != Some(&nodes) {
+            parts.push(style.bold(&format!("== {} ==\n", heading.insert(nodes))));
         }
         parts.push(style.problem(problem));
+    }
+    if left_out > 0 {
+        parts.push(format!(
+            "Left out here, and listed with -o json: {}.\n",
+            counted(left_out, "earlier resolved problem")
+        ));
     }
     if !report.checked.is_empty() {
         parts.push(format!("Checked:\n{}", style.checks(&report.checked)));
     }
-    parts.push(match open.len() {
-        0 => format!("No open problem {scope}.\n"),
-        count => format!("{} {scope}.\n", counted(count, "open problem")),
-    });
+    let end = report.input_ends.map(|end| format!("The input ends at {}.\n", clock(end))).unwrap_or_default();
+    parts.push(
+        end + &match open.len() {
+            0 => format!("No open problem {scope}.\n"),
+            count => format!("{} {scope}.\n", counted(count, "open problem")),
+        },
+    );
     parts.join("\n")
+}
+
+fn nodes_of(problem: &Problem) -> String {
+    let node = problem.node.as_deref().unwrap_or("no host named");
+    let (named, rest) = problem.nodes.split_at(problem.nodes.len().min(MAX_SHOWN_NODES));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    match problem.nodes.len() {
+        0 => node.into(),
+        count => format!("on {count} nodes: {}{more}; shown for {node}", named.join(", ")),
+    }
 }
 
 pub fn on_node(report: &Report) -> String {

@@ -1,6 +1,5 @@
 //! `nodehound scan`
 
-use std::cell::RefCell;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,9 +11,11 @@ use serde::Serialize;
 use super::args::{self, Common, Format};
 use super::output;
 use crate::classify::{Catalogue, Classifier};
-use crate::diagnose::{Context, SavedLog, Scan};
+use crate::engine::Setup;
 use crate::model::text::{counted, printable};
-use crate::model::{Failure, Fields, Line, LineSink, Signal};
+use crate::model::{Failure, Fields, Line, LineSink, Severity, Signal};
+use crate::scan::state::Objects;
+use crate::scan::{self, Scanned};
 use crate::source::saved::{self, SavedSink, Summary};
 
 pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {
@@ -27,16 +28,15 @@ pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {
         return print_verdicts(paths, catalogue, common.format(), args.threshold.fail_on);
     }
 
-    let scan = RefCell::new(Scan::new(Context::new(&catalogue.reasons, &settings)));
-    let mut lines = 0;
-    let observe = |signal: Signal, line: &Line<'_>| scan.borrow_mut().observe(&signal, line.host);
-    read(paths, Classifier::new(catalogue.clone(), observe), |summary| {
-        lines += summary.lines;
-        let Summary { node, program, pod, start, end, .. } = summary.clone();
-        scan.borrow_mut().end_of_log(SavedLog { node, program, pod, start, end });
-    })?;
-    let scope = format!("in {}", counted(lines as usize, "line"));
-    output::report(&scan.into_inner().report(), &scope, common.format(), args.threshold.fail_on)
+    let setup = Setup { settings: Arc::new(settings), catalogue };
+    print(scan::diagnose(paths, &setup, scan::all_cores())?, common.format(), args.threshold.fail_on)
+}
+
+pub fn print(scanned: Scanned, format: Format, fail_on: args::FailOn) -> Result<ExitCode> {
+    scanned.warnings.iter().for_each(|warning| output::warn(&printable(warning)));
+    let nodes = if scanned.nodes > 1 { format!(" of {} nodes", scanned.nodes) } else { String::new() };
+    let scope = format!("in {}{nodes}", counted(scanned.lines as usize, "line"));
+    output::report(&scan::by_cause(scanned.report), &scope, format, fail_on)
 }
 
 #[derive(Serialize)]
@@ -55,16 +55,28 @@ fn print_verdicts(
 ) -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout().lock());
     let (mut written, mut failing) = (Ok(()), false);
-    let print = |signal: Signal, line: &Line<'_>| {
+    let mut print = |signal: &Signal, path: &str, line: u64| {
         let Some(Failure { reason, severity, alone: true, .. }) = signal.meaning.failure() else { return };
         failing |= fail_on.is_met_by(*severity);
-        let verdict =
-            LineVerdict { path: &line.origin.name, line: line.number, reason, fields: &signal.fields };
         if written.is_ok() {
-            written = write_verdict(&mut out, &verdict, format);
+            written =
+                write_verdict(&mut out, &LineVerdict { path, line, reason, fields: &signal.fields }, format);
         }
     };
-    read(paths, Classifier::new(catalogue, print), |_| {})?;
+    let emit = |signal: Signal, line: &Line<'_>| print(&signal, &line.origin.name, line.number);
+    let mut sink = Verdicts(Classifier::new(catalogue.clone(), emit), Vec::new());
+    saved::read_all(paths, &mut sink)?;
+    let logs = std::mem::take(&mut sink.1);
+    drop(sink);
+    let objects = Objects::of(&logs);
+    for said in objects.statements(&catalogue, objects.newest) {
+        print(&said.signal, said.place.0, said.place.1);
+    }
+    let unread = || logs.iter().flat_map(|log| &log.unread);
+    let complaints =
+        unread().map(ToString::to_string).chain(logs.iter().flat_map(|log| log.warnings.clone()));
+    complaints.for_each(|complaint| output::warn(&printable(&complaint)));
+    failing |= unread().next().is_some() && fail_on.is_met_by(Severity::Warning);
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to standard output")
@@ -83,27 +95,25 @@ fn write_verdict(out: &mut impl Write, verdict: &LineVerdict<'_>, format: Format
     writeln!(out)
 }
 
-fn read(paths: &[PathBuf], lines: impl LineSink, end_of_log: impl FnMut(&Summary)) -> Result<()> {
-    struct Sink<L, E>(L, E);
+/// A classifier, and the logs that have ended.
+struct Verdicts<L>(L, Vec<Summary>);
 
-    impl<L: LineSink, E> LineSink for Sink<L, E> {
-        fn first_candidate(&self, bytes: &[u8]) -> Option<usize> {
-            self.0.first_candidate(bytes)
-        }
-
-        fn line(&mut self, line: Line<'_>) {
-            self.0.line(line);
-        }
+impl<L: LineSink> LineSink for Verdicts<L> {
+    fn first_candidate(&self, bytes: &[u8]) -> Option<usize> {
+        self.0.first_candidate(bytes)
     }
 
-    impl<L: LineSink, E: FnMut(&Summary)> SavedSink for Sink<L, E> {
-        fn end_of_log(&mut self, summary: Summary) {
-            self.0.flush();
-            summary.unread.iter().for_each(|unread| output::warn(&printable(&unread.to_string())));
-            summary.warnings.iter().for_each(|warning| output::warn(&printable(warning)));
-            (self.1)(&summary);
-        }
+    fn line(&mut self, line: Line<'_>) {
+        self.0.line(line);
     }
 
-    saved::read_all(paths, &mut Sink(lines, end_of_log))
+    fn flush(&mut self) {
+        self.0.flush();
+    }
+}
+
+impl<L: LineSink> SavedSink for Verdicts<L> {
+    fn end_of_log(&mut self, summary: Summary) {
+        self.1.push(summary);
+    }
 }

@@ -51,6 +51,7 @@ pub fn describe(timeline: &Timeline, members: &[(&Episode, bool)], context: &Con
         explains: Vec::new(),
         pods,
         node: None,
+        nodes: Vec::new(),
         explained_by: None,
     })
 }

@@ -64,6 +64,9 @@ pub struct Problem {
     /// The machine, in saved logs that name one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// All the machines, if several have it. The words and the evidence are then those of `node`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
     /// Set on a `resolved` change when the problem goes on as a symptom of this reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub explained_by: Option<String>,
@@ -88,6 +91,9 @@ pub struct Report {
     /// What was found and looked at, so that an empty list of problems means something.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checked: Vec<Check>,
+    /// In `scan`, the newest time in the input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_ends: Option<Timestamp>,
     /// In `history`, what changed on the node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Mark>,

@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod envelope;
+pub mod export;
 pub mod files;
 pub mod journal;
 mod paths;

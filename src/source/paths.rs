@@ -3,18 +3,37 @@
 use std::cmp::Reverse;
 
 use crate::model::PodRef;
+use crate::source::bundle;
 use crate::source::envelope::OWN_NAME;
 
 /// Configuration, source code and dumps of objects quote errors that never happened, or are long over.
-const NOT_LOGS: [&str; 19] = [
+const NOT_LOGS: [&str; 27] = [
     "yaml", "yml", "toml", "conf", "conflist", "cfg", "ini", "service", "md", "html", "xml", "css", "js",
-    "go", "rs", "py", "sh", "pem", "crt",
+    "go", "rs", "py", "sh", "pem", "crt", "svg", "dot", "jar", "war", "whl", "docx", "xlsx", "pptx",
 ];
 
 const COMPRESSED: [&str; 4] = [".gz", ".xz", ".zst", ".bz2"];
 
-/// Whether a file that was met in a directory or an archive is worth a look.
-pub fn may_be_log(path: &str) -> bool {
+/// A node's configuration and programs, and a collector's own records, are not its logs.
+const NOT_LOG_DIRECTORIES: [&str; 8] =
+    ["etc", "proc", "sys", "usr", "boot", "sos_logs", "sos_reports", ".git"];
+
+/// Whether a file that was met at `path` in a directory or an archive is worth a look.
+pub fn is_worth_reading(path: &str) -> bool {
+    let is_apart = path
+        .rsplit('/')
+        .skip(1)
+        .take_while(|part| !part.contains("log") || *part == "sos_logs")
+        .any(|part| NOT_LOG_DIRECTORIES.contains(&part));
+    // These are what the kernel had logged by the end of the boot, however long ago that was.
+    let is_boot_snapshot = path.contains("log/dmesg") || path.ends_with("dmesg.boot");
+    let is_apart = is_apart || is_boot_snapshot;
+    bundle::holds_node_name(path)
+        || bundle::holds_yaml_objects(path)
+        || (may_be_log(path) && (!is_apart || path.contains(".log")))
+}
+
+fn may_be_log(path: &str) -> bool {
     let path = path.strip_suffix(".gz").unwrap_or(path);
     // `oc adm node-logs` output is often saved under its unit's name.
     let is_unit_log = path.ends_with(".service") && !path.contains("systemd/");
@@ -35,7 +54,7 @@ pub fn pod(path: &str) -> Option<(PodRef, &str)> {
         | [.., "namespaces", namespace, "pods", name, container, _, "logs", "rotated", _] => {
             Some((pod(namespace, name), container))
         }
-        [.., "containers", file] => {
+        [.., "containers" | "containers-varlogs" | "var_log", file] => {
             let (name, namespace, rest) = three(file.strip_suffix(".log")?)?;
             let (container, id) = rest.rsplit_once('-')?;
             (id.len() == 64).then(|| (pod(namespace, name), container))

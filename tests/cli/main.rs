@@ -8,10 +8,12 @@
 
 mod harness;
 
+mod bundles;
 mod daemon;
 mod diagnosis;
 mod drop_ins;
 mod errors;
+mod exports;
 mod followed_files;
 mod fuzzed;
 mod incidents;

@@ -122,7 +122,10 @@ fn a_journal_reads_the_same_packed_or_in_a_directory() {
     fs::write(dir.path().join("system.journal"), journal).unwrap();
     let [packed, unpacked] = [&packed, dir.path().to_str().unwrap()].map(|path| nodehound(["scan", path]));
     assert_ne!(packed.code, Some(2), "{packed:#?}");
-    assert_eq!(packed.stdout, unpacked.stdout);
+    let verdict = |run: &Run| {
+        Vec::from_iter(run.stdout.lines().filter(|line| !line.contains(".journal")).map(String::from))
+    };
+    assert_eq!(verdict(&packed), verdict(&unpacked));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use self::sightings::{Sighting, Sightings};
 use super::lines::Run;
 use super::time::UNTIMED;
 use super::{Context, Input, Timeline, diagnose};
-use crate::model::{Fault, PodRef, ProbeReport, Problem, Report, Signal};
+use crate::model::{PodRef, ProbeReport, Problem, Report, Signal};
 
 /// Of more episodes than this on one node, the latest are reported.
 const MAX_RESOLVED: usize = 200;
@@ -55,11 +55,17 @@ impl<'a> Scan<'a> {
 
     /// Takes a signal of the log being read. `node` is the machine that its line belongs to.
     pub fn observe(&mut self, signal: &Signal, node: Option<&str>) {
+        self.observe_run(signal, signal.time, 1, node);
+    }
+
+    /// Takes `count` repeats of a line from `first` on, of which `signal` is the last.
+    pub fn observe_run(&mut self, signal: &Signal, first: Option<Timestamp>, count: u64, node: Option<&str>) {
         let host = self.hosts.id(node);
         let (hosts, times) = &mut self.current;
         hosts.insert(host);
-        *times = widen(*times, signal.time);
-        self.sightings.push(host, self.logs.len(), signal, &self.context);
+        *times = widen(widen(*times, first), signal.time);
+        let (log, first) = (self.logs.len(), first.unwrap_or(UNTIMED));
+        self.sightings.push(Sighting { host, log, first, count, signal: signal.clone() }, &self.context);
     }
 
     pub fn end_of_log(&mut self, log: SavedLog) {
@@ -79,11 +85,6 @@ impl<'a> Scan<'a> {
     /// Takes what `probe` found in a node's files, which is how the node was when its logs end.
     pub fn probed(&mut self, node: Option<&str>, probe: &'static str, report: ProbeReport) {
         self.reports.push((self.hosts.id(node), probe, report));
-    }
-
-    /// Takes faults of the input itself, such as a file that could not be read.
-    pub fn unreadable(&mut self, node: Option<&str>, faults: Vec<Fault>) {
-        self.probed(node, "input", ProbeReport { faults, ..ProbeReport::default() });
     }
 
     pub fn report(mut self) -> Report {

@@ -46,9 +46,7 @@ pub struct Sightings {
 }
 
 impl Sightings {
-    pub fn push(&mut self, host: HostId, log: usize, signal: &Signal, context: &Context<'_>) {
-        let sighting =
-            Sighting { host, log, first: signal.time.unwrap_or(UNTIMED), count: 1, signal: signal.clone() };
+    pub fn push(&mut self, sighting: Sighting, context: &Context<'_>) {
         self.bytes += sighting.bytes();
         self.all.push(sighting);
         // The limit rises only if even the coarsest merging leaves too much, as with thousands of nodes.

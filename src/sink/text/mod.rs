@@ -16,15 +16,21 @@ const PROSE_WIDTH: usize = 110;
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     colour: bool,
+    /// Where a saved input ends, to say how long before that a problem was last seen.
+    input_ends: Option<Timestamp>,
 }
 
 impl Style {
-    pub const PLAIN: Self = Self { colour: false };
+    pub const PLAIN: Self = Self { colour: false, input_ends: None };
 
     pub fn for_stdout() -> Self {
         let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        Self { colour: std::io::stdout().is_terminal() && !refused && !dumb }
+        Self { colour: std::io::stdout().is_terminal() && !refused && !dumb, input_ends: None }
+    }
+
+    pub fn until(self, input_ends: Option<Timestamp>) -> Self {
+        Self { input_ends, ..self }
     }
 
     fn paint(self, code: &str, text: &str) -> String {
@@ -80,6 +86,9 @@ impl Style {
             (Some(first), Some(last)) if first != last => facts.push(format!("from {first} to {last}")),
             (Some(first), _) => facts.push(format!("at {first}")),
             _ => {}
+        }
+        if let Some((end, last)) = self.input_ends.zip(problem.last_seen) {
+            facts.push(format!("({})", before_the_end(end.duration_since(last).as_secs())));
         }
         let mut out = String::new();
         if !facts.is_empty() {
@@ -174,6 +183,17 @@ fn wrap(prose: &str) -> String {
         width += word.len() + 1;
     }
     out + "\n"
+}
+
+fn before_the_end(seconds: i64) -> String {
+    let gap = match seconds {
+        ..=0 => return "where the input ends".into(),
+        1..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    };
+    format!("{gap} before the input ends")
 }
 
 pub fn clock(time: Timestamp) -> String {

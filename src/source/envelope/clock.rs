@@ -23,12 +23,19 @@ pub struct Clock {
     latest: DateTime,
     /// The log began without years, so one that turns up later must not tear it apart.
     ignores_years: bool,
+    /// The zone that the log's first lines showed.
+    shown_zone: Option<Offset>,
 }
 
 impl Clock {
     /// For a log that was written in `zone`, and not after `written`.
     pub fn new(zone: TimeZone, written: Timestamp) -> Self {
-        Self { zone, latest: Offset::UTC.to_datetime(written).saturating_add(SLACK), ignores_years: false }
+        Self {
+            zone,
+            latest: Offset::UTC.to_datetime(written).saturating_add(SLACK),
+            ignores_years: false,
+            shown_zone: None,
+        }
     }
 
     /// For a log from anywhere, going by its first lines. With no clue its zone is UTC.
@@ -40,9 +47,12 @@ impl Clock {
             let inner = (!outer.is_exact()).then(|| program::stamp(&line.text)).flatten();
             stamps.extend(inner.filter(Stamp::is_exact).into_iter().flat_map(|inner| [inner, outer]));
         }
-        let offset = stamps.array_windows().find_map(zone_between);
-        let offset = offset.or_else(|| stamps.iter().find_map(|stamp| stamp.offset));
+        let between = stamps.array_windows().find_map(zone_between);
+        let offset = between.or_else(|| stamps.iter().find_map(|stamp| stamp.offset));
         let mut clock = Self::new(TimeZone::fixed(offset.unwrap_or(Offset::UTC)), written);
+        // Many programs write UTC in any zone, but syslog and journalctl write the local time.
+        let is_local = |zone: &Offset| *zone != Offset::UTC || head.iter().any(|line| line.host.is_some());
+        clock.shown_zone = between.or(offset.filter(is_local));
 
         let dated = stamps.iter().find(|stamp| stamp.has_year).map(|stamp| stamp.civil);
         if let Some(first) = dated.or_else(|| clock.with_year(stamps.first()?.civil)) {
@@ -55,6 +65,14 @@ impl Clock {
             clock.latest = clock.latest.min(dated.saturating_add(days(300)));
         }
         clock
+    }
+
+    pub fn lacks_year(&self) -> bool {
+        self.ignores_years
+    }
+
+    pub fn shown_zone(&self) -> Option<Offset> {
+        self.shown_zone
     }
 
     pub fn time(&self, stamp: Stamp) -> Option<Timestamp> {

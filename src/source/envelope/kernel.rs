@@ -12,3 +12,12 @@ pub fn talos(line: &[u8]) -> Option<Opened<'_>> {
     let tag = if facility == b"kern" { "kernel" } else { "talos" };
     Some(Opened { stamp: Some(stamp), tag: Some(tag.into()), ..Opened::bare(text) })
 }
+
+/// The seconds since the boot in `[  12.345678] TEXT`, as plain `dmesg` prints them.
+pub fn uptime(line: &[u8]) -> Option<f64> {
+    let (seconds, _) = word(line.strip_prefix(b"[")?.trim_ascii_start());
+    let seconds = str::from_utf8(seconds.strip_suffix(b"]")?).ok()?;
+    let (whole, fraction) = seconds.split_once('.')?;
+    let is_number = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    seconds.parse().ok().filter(|_| is_number && whole.len() <= 10 && fraction.len() == 6)
+}

@@ -3,7 +3,7 @@
 mod clock;
 pub mod container;
 pub mod journal;
-mod kernel;
+pub mod kernel;
 mod lines;
 mod plain;
 mod program;
@@ -11,6 +11,8 @@ mod stamp;
 pub mod syslog;
 
 use std::borrow::Cow;
+
+use super::programs;
 
 pub use clock::Clock;
 pub use container::{Joiner, Piece};
@@ -47,6 +49,27 @@ impl<'a> Opened<'a> {
 /// Takes apart a line in any known form. What is not understood stays in the text.
 pub fn open(line: &[u8]) -> Opened<'_> {
     let line = without_marks(line);
+    let opened = open_envelope(line);
+    if opened.host.is_none()
+        && let Some((host, rest)) = host_prefix(line)
+    {
+        let inner = open_envelope(rest);
+        if inner.stamp.is_some() && opened.tag.is_none() {
+            return Opened { host: inner.host.or(Some(host.into())), ..inner };
+        }
+    }
+    opened
+}
+
+/// The `HOST: ` that pdsh, clush and talosctl put before each line. A digit tells it from a program's name.
+fn host_prefix(line: &[u8]) -> Option<(&str, &[u8])> {
+    let (first, rest) = word(line);
+    let host = syslog::hostname(first.strip_suffix(b":")?)?;
+    let is_host = host.contains(|c: char| c.is_ascii_digit()) && programs::known(host).is_none();
+    (is_host || syslog::open(rest).is_some_and(|inner| inner.host.is_some())).then_some((host, rest))
+}
+
+fn open_envelope(line: &[u8]) -> Opened<'_> {
     let enveloped = match line.first() {
         Some(b'{') => container::docker(line).or_else(|| journal::json(line)),
         _ => container::cri(line)

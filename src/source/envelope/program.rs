@@ -27,7 +27,7 @@ fn structured(text: &[u8]) -> Option<Stamp> {
 /// A time that opens the line, bare or as in `[…]`, logrus's `ERRO[…]` and Weave's `INFO: …`.
 fn leading(text: &[u8]) -> Option<Stamp> {
     let found = match text {
-        [b'[', rest @ ..] => Stamp::iso(rest).or_else(|| Stamp::ctime(rest)),
+        [b'[', rest @ ..] => Stamp::iso(rest).or_else(|| Stamp::ctime(rest)).or_else(|| Stamp::human(rest)),
         [b'A'..=b'Z', b'A'..=b'Z', _, _, b'[', rest @ ..]
         | [b'A'..=b'Z', b'A'..=b'Z', _, _, b':', b' ', rest @ ..] => Stamp::iso(rest),
         _ => Stamp::iso(text),

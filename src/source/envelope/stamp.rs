@@ -64,6 +64,38 @@ impl Stamp {
         })
     }
 
+    /// The whole of a record's time field: a count since 1970, ISO 8601, or Kibana's `Jan 2, 2024 @ 15:04:05.123`.
+    /// A date such as `01/02/2024` is ambiguous, and gives none.
+    pub fn of_field(text: &str) -> Option<Self> {
+        let whole = |(stamp, rest): (Self, &[u8])| rest.is_empty().then_some(stamp);
+        let kibana = || {
+            let civil = DateTime::strptime("%b %d, %Y @ %H:%M:%S%.f", text).ok()?;
+            Some(Self { civil, has_year: true, offset: None })
+        };
+        Self::iso(text.as_bytes()).or_else(|| Self::epoch(text.as_bytes())).and_then(whole).or_else(kibana)
+    }
+
+    /// A record's time with the finer fraction of a second that the line in it gives.
+    pub fn refined_by(self, inner: Self) -> Self {
+        let step = match self.civil.subsec_nanosecond() {
+            0 => 1_000_000_000,
+            nanos if nanos % 1_000_000 == 0 => 1_000_000,
+            _ => 1,
+        };
+        let finer = inner.civil.subsec_nanosecond();
+        let is_same = self.civil.second() == inner.civil.second()
+            && finer - finer % step == self.civil.subsec_nanosecond();
+        let civil = self.civil.with().subsec_nanosecond(finer).build().ok().filter(|_| is_same);
+        Self { civil: civil.unwrap_or(self.civil), ..self }
+    }
+
+    /// `Jan02 15:04`, as `dmesg --human` writes it whenever the minute changes.
+    pub(super) fn human(text: &[u8]) -> Option<(Self, &[u8])> {
+        let (&[a, b, c, d, e, b' ', h, i, b':', m, n], rest) = text.split_first_chunk()? else { return None };
+        let time = Time::new(pair(h, i)?, pair(m, n)?, 0, 0).ok()?;
+        Some((Self::new(None, month(&[a, b, c])?, pair(if d == b' ' { b'0' } else { d }, e)?, time)?, rest))
+    }
+
     /// `E0102 15:04:05.123456`
     pub(super) fn klog(text: &[u8]) -> Option<(Self, &[u8])> {
         let [b'I' | b'W' | b'E' | b'F', m, n, d, e, b' ', rest @ ..] = text else { return None };

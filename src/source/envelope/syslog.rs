@@ -60,7 +60,7 @@ fn tag(word: &[u8]) -> Option<(&str, bool)> {
     }
 }
 
-pub(super) fn hostname(word: &[u8]) -> Option<&str> {
+pub fn hostname(word: &[u8]) -> Option<&str> {
     let is_name = word.len() <= 253
         && word.first()?.is_ascii_alphanumeric()
         && word.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_'));

@@ -35,6 +35,8 @@ fn every_envelope_gives_up_its_time_host_and_text() {
         "2024-03-05T05:20:30.000000-05:00 n1 kernel: it broke",
         "Tue 2024-03-05 10:20:30 UTC n1 kubelet[7]: it broke",
         "Tue 2024-03-05 10:20:30 CET n1 kubelet[7]: it broke",
+        "n1: Mar 05 10:20:30 n1 kubelet[7]: it broke",
+        "n1: kern:    info: [2024-03-05T10:20:30Z]: it broke",
         "1709634030.000000 n1 kubelet[7]: it broke",
         r#"{"_HOSTNAME":"n1","MESSAGE":"it broke","__REALTIME_TIMESTAMP":"1709634030000000"}"#,
         r#"{ "MESSAGE" : [105,116,32,98,114,111,107,101], "_HOSTNAME" : ["n1","n2"], "__REALTIME_TIMESTAMP" : "1709634030000000" }"#,
@@ -51,6 +53,8 @@ fn every_envelope_gives_up_its_time_host_and_text() {
     ] {
         assert_eq!(parts(line), "2024-03-05T10:20:30Z||it broke", "{line}");
     }
+    let json = r#"{"ts":1709634030000.0,"msg":"it broke"}"#;
+    assert_eq!(parts(&format!("192.0.2.1: {json}")), format!("2024-03-05T10:20:30Z|192.0.2.1|{json}"));
     assert_eq!(parts("[   12.345678] n1 kubelet[7]: it broke"), "|n1|it broke");
 }
 
@@ -63,7 +67,6 @@ fn a_programs_own_header_gives_the_time_and_stays() {
         r#"{"level":"error","ts":1709634030.0,"msg":"it broke","object":{"time":"2001-01-01T00:00:00Z"}}"#,
         r#"{"ts":1709634030000.0,"caller":"a.go:1","msg":"it broke"}"#,
         r#"{"log.level":"error","@timestamp":"2024-03-05T10:20:30.000Z","message":"it broke"}"#,
-        r#"192.0.2.1: {"ts":1709634030000.0,"msg":"it broke"}"#,
         "2024-03-05 10:20:30.000 [ERROR][9] a.go 1: it broke",
         "2024-03-05T10:20:30.000Z\terror\tkubelet: it broke",
         "2024-03-05T10:20:30Z ERROR worker[3]: it broke",

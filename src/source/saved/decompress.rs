@@ -9,7 +9,6 @@ const MAX_WINDOW_BYTES: u32 = 128 << 20;
 
 /// A decoder for `input`, which starts with `head`, or none if it is not compressed.
 pub fn decoder<'a>(head: &[u8], input: &'a mut dyn Read) -> io::Result<Option<Box<dyn Read + 'a>>> {
-    let unsupported = |format| Err(io::Error::other(format!("{format} is not supported; unpack it first")));
     Ok(Some(match head {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(input)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
@@ -21,8 +20,9 @@ pub fn decoder<'a>(head: &[u8], input: &'a mut dyn Read) -> io::Result<Option<Bo
             zstd.window_log_max(MAX_WINDOW_BYTES.ilog2())?;
             Box::new(Bounded(zstd, |error| error.to_string().contains("too much memory")))
         }
-        [b'P', b'K', 3, 4, ..] => return unsupported("zip"),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => return unsupported("bzip2"),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            return Err(io::Error::other("bzip2 is not supported; unpack it first"));
+        }
         _ => return Ok(None),
     }))
 }

@@ -2,57 +2,62 @@
 
 use memchr::memmem;
 
-use crate::model::{PodRef, Trust};
+use crate::model::PodRef;
+use crate::source::bundle::Owner;
 use crate::source::envelope;
-use crate::source::{paths, programs};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Section {
-    pub trust: Trust,
-    pub pod: Option<PodRef>,
-    pub program: Option<String>,
-    /// False for minikube's own log, which is in the zone of the user's machine.
-    pub is_on_nodes_clock: bool,
+    pub owner: Owner,
+    /// It is a container's log, even if the header does not name the pod.
+    pub is_workload: bool,
+    /// It is minikube's own log, which is on the clock of the user's machine.
+    pub is_foreign: bool,
 }
 
 impl Section {
-    pub const OUTSIDE: Self = Self { trust: Trust::Node, pod: None, program: None, is_on_nodes_clock: true };
-
     /// The first header among whole lines, and where it starts.
     pub fn find(lines: &[u8]) -> Option<(usize, Self)> {
-        let starts = [0].into_iter().chain(memmem::find_iter(lines, b"\n==").map(|newline| newline + 1));
-        starts.filter(|at| lines[*at..].starts_with(b"==")).find_map(|at| {
-            let line = &lines[envelope::line_at(lines, Some(at))?];
-            Some((at, Self::after(str::from_utf8(line).ok()?.trim_end())?))
-        })
+        memmem::find_iter(lines, b"==").filter(|at| matches!(lines.get(at + 2), Some(b'>' | b'='))).find_map(
+            |at| {
+                let start = lines[..at]
+                    .iter()
+                    .rev()
+                    .take(16)
+                    .position(|byte| *byte == b'\n')
+                    .map_or(at.saturating_sub(16), |back| at - back);
+                // A header may be indented, and minikube once put a bullet before it.
+                let is_first = (start == 0 || lines[start - 1] == b'\n')
+                    && matches!(lines[start..at].trim_ascii(), b"" | b"*");
+                let line = &lines[at..envelope::line_at(lines, is_first.then_some(at))?.end];
+                Some((start, Self::after(str::from_utf8(line).ok()?.trim_end())?))
+            },
+        )
     }
 
     fn after(header: &str) -> Option<Self> {
-        let of_pod = |pod, container: Option<&str>| Self {
-            trust: Trust::Workload,
-            pod,
-            program: container.map(String::from),
-            ..Self::OUTSIDE
+        let of_container = |container: Option<&str>, pod| Self {
+            owner: Owner { directory: None, program: container.map(String::from), pod },
+            is_workload: true,
+            is_foreign: false,
         };
         if header.starts_with("==== END logs for ") {
-            return Some(Self::OUTSIDE);
+            return Some(Self::default());
         }
-        if let Some(container) = header.strip_prefix("==== START logs for ") {
-            let (namespace, name) = container.strip_suffix(" ====")?.rsplit(' ').next()?.split_once('/')?;
-            return Some(of_pod(
-                Some(PodRef { namespace: namespace.into(), name: name.into(), uid: String::new() }),
-                container.split(' ').nth(1),
-            ));
+        if let Some(words) = header.strip_prefix("==== START logs for ") {
+            let (namespace, name) = words.strip_suffix(" ====")?.rsplit(' ').next()?.split_once('/')?;
+            let pod = PodRef { namespace: namespace.into(), name: name.into(), uid: String::new() };
+            let container = words.strip_prefix("container ").and_then(|rest| rest.split(' ').next());
+            return Some(of_container(container, Some(pod)));
         }
         let name = header.strip_prefix("==> ")?.strip_suffix(" <==")?;
-        Some(match paths::pod(name) {
-            Some((pod, container)) => of_pod(Some(pod), Some(container)),
-            // minikube puts a container's ID after its name.
-            None if name.ends_with(']') => of_pod(None, name.split(' ').next()),
-            None if name == "Last Start" => {
-                Self { is_on_nodes_clock: false, program: Some("minikube".into()), ..Self::OUTSIDE }
-            }
-            None => Self { program: programs::of_file(name).map(String::from), ..Self::OUTSIDE },
-        })
+        // minikube puts a container's ID after its name.
+        if name.ends_with(']') {
+            return Some(of_container(name.split(' ').next(), None));
+        }
+        let mut owner = Owner::of(name);
+        owner.directory = owner.directory.filter(|directory| directory.node.is_some());
+        let is_foreign = matches!(name, "Last Start" | "Audit");
+        Some(Self { is_workload: owner.pod.is_some(), owner, is_foreign })
     }
 }

@@ -68,6 +68,15 @@ fn zstd(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     ::zstd::encode_all(bytes.as_ref(), 1).unwrap()
 }
 
+fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = ::zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    for (path, content) in members {
+        writer.start_file(*path, ::zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
 fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for (path, content) in members {
@@ -106,7 +115,7 @@ fn a_line_knows_its_node_and_its_program() {
         ("nodes/ash/kubelet.log", b"it broke"),
         ("nodes/ash/journal.log", b"Mar 05 10:00:01 ash kubenswrapper[7]: fine\n  it broke"),
         (pod, b"kernel: it broke"),
-        ("cedar/dmesg.log", b"kern:    info: [2025-03-11T06:00:00.104512733Z]: it broke"),
+        ("cedar/service-logs/dmesg.log", b"kern:    info: [2025-03-11T06:00:00.104512733Z]: it broke"),
     ]));
     assert_eq!(scanned.programs, ["kubelet", "kubelet", "flannel", "kernel"]);
     let nodes: Vec<_> = scanned.summaries.iter().filter_map(|summary| summary.node.as_deref()).collect();
@@ -133,6 +142,7 @@ fn a_log_reads_the_same_however_it_was_saved() {
         ("a hole", [&vec![0; 300_000], LOG.as_bytes()].concat()),
         ("two gzip members", [gzip(first), gzip(second)].concat()),
         ("zstd frames", [b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec(), zstd(first), zstd(second)].concat()),
+        ("nested zips", zip(&[("a.tar", &tar(&[("b.zip", &zip(&[("c", LOG.as_bytes())]))]))])),
         ("nested archives", zstd(tar(&[("a.tgz", &gzip(tar(&[("b.gz", &gzip(&windows))])))]))),
     ] {
         let scanned = scan(bytes);
@@ -186,7 +196,7 @@ fn input_with_nothing_readable_is_an_error() {
     let noise: Vec<_> = (0..=255).cycle().take(5000).collect();
     assert_eq!(refusal(&noise), "nothing to read: log: it is not a text log");
     assert_eq!(refusal(tar(&[("a", &noise)])), "nothing to read: there are no log lines in log");
-    assert_eq!(refusal(b"PK\x03\x04"), "nothing to read: log: zip is not supported; unpack it first");
+    assert!(refusal(b"PK\x03\x04").starts_with("nothing to read: log: invalid Zip archive"));
 }
 
 #[test]
@@ -200,6 +210,8 @@ fn damage_and_limits_are_reported_and_the_rest_is_read() {
     assert_eq!(warnings[0], "log:deep: skipped: it is packed more than 8 layers deep");
     assert_eq!(warnings[1], "log:wide: it takes more than 128 MiB to decompress; unpack it first");
     assert!(warnings[2].starts_with("log:cut: after line 8: "), "{warnings:?}");
+    let whole = tar(&[("a", LOG.as_bytes())]);
+    assert_eq!(scan(&whole[..1024]).warnings(), ["log: the archive is cut short"]);
     let long_name = "a/".repeat(1 << 20) + "b";
     assert_eq!(refusal(tar(&[(&long_name, b"x")])), "nothing to read: log: a tar header is too long");
 }

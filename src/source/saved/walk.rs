@@ -1,6 +1,6 @@
 //! Turns the paths that were given into a list of things to read.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::Unread;
+use super::copies::is_node_root;
+use super::entry::Entry;
+use crate::source::bundle::node_files;
 use crate::source::{journal, paths};
 
 const MAX_DEPTH: usize = 64;
@@ -22,20 +25,36 @@ pub struct Found {
     pub is_given: bool,
 }
 
+impl Found {
+    pub fn entry(&self) -> Entry {
+        Entry { is_given: self.is_given, ..Entry::given(&self.path.display().to_string()) }
+            .modified(self.modified)
+    }
+}
+
 pub enum Item {
     Stdin,
     File(Found),
     /// Files whose entries interleave.
     Journal(Vec<Found>),
+    /// A directory that stands for a node's `/`.
+    Root(PathBuf),
+    /// A node's file that a collector has put in a place of its own.
+    NodeFile(Found),
     Unreadable(Unread),
 }
 
 impl Item {
+    /// Whether it is a pipe, whose size is not known.
+    pub fn is_stream(&self) -> bool {
+        matches!(self, Self::Stdin | Self::File(Found { bytes: 0, .. }))
+    }
+
     pub fn bytes(&self) -> u64 {
         match self {
             Self::File(found) => found.bytes,
             Self::Journal(files) => files.iter().map(|found| found.bytes).sum(),
-            Self::Stdin | Self::Unreadable(_) => 0,
+            Self::Stdin | Self::Root(_) | Self::NodeFile(_) | Self::Unreadable(_) => 0,
         }
     }
 }
@@ -53,6 +72,10 @@ struct Walk {
     items: Vec<Item>,
     /// By device and inode: /var/log holds each pod's log under two names.
     seen: HashSet<(u64, u64)>,
+    /// Which item holds the journal files of each directory.
+    journals: HashMap<PathBuf, usize>,
+    /// The directory that was given. Only the part of a path below it tells what a file is.
+    top: PathBuf,
 }
 
 impl Walk {
@@ -64,11 +87,15 @@ impl Walk {
         let metadata = fs::metadata(path)?;
         let kind = metadata.file_type();
         if kind.is_dir() {
+            self.top = path.into();
             return self.directory(path, 0);
         }
         // A pipe is fine, as in `scan <(journalctl)`, but a device may never end.
         if kind.is_block_device() || (kind.is_char_device() && path != Path::new("/dev/stdin")) {
             return Err(io::Error::other("it is a device"));
+        }
+        if kind.is_file() {
+            File::open(path)?;
         }
         self.file(path.into(), &metadata, true);
         Ok(())
@@ -80,6 +107,12 @@ impl Walk {
         }
         let mut names =
             fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        if names.iter().any(|name| name == "etc")
+            && is_node_root(dir)
+            && !node_files::is_partial(&dir.to_string_lossy())
+        {
+            self.items.push(Item::Root(dir.into()));
+        }
         names.sort_by_cached_key(|name| paths::oldest_first(&name.to_string_lossy()));
         for path in names.iter().filter(|name| *name != ".git").map(|name| dir.join(name)) {
             if let Err(error) = self.entry(&path, depth) {
@@ -99,8 +132,18 @@ impl Walk {
         if metadata.is_symlink() && paths::pod(&name).is_some() {
             metadata = fs::metadata(path).unwrap_or(metadata);
         }
+        if metadata.is_file() && node_files::relocated(&name).is_some() {
+            self.items.push(Item::NodeFile(Found {
+                path: path.into(),
+                bytes: metadata.len(),
+                modified: 0,
+                is_given: false,
+            }));
+        }
+        let below_top = path.strip_prefix(&self.top).unwrap_or(path);
         // The files in /proc claim to be empty, and some never end.
-        let is_log = metadata.is_file() && metadata.len() > 0 && paths::may_be_log(&name);
+        let is_log =
+            metadata.is_file() && metadata.len() > 0 && paths::is_worth_reading(&below_top.to_string_lossy());
         if is_log && self.seen.insert((metadata.dev(), metadata.ino())) {
             self.file(path.into(), &metadata, false);
         }
@@ -113,13 +156,11 @@ impl Walk {
         if !is_journal {
             return self.items.push(Item::File(found));
         }
-        let siblings = self.items.iter_mut().rev().find_map(|item| match item {
-            Item::Journal(files) if files[0].path.parent() == found.path.parent() => Some(files),
-            _ => None,
-        });
-        match siblings {
-            Some(files) => files.push(found),
-            None => self.items.push(Item::Journal(vec![found])),
+        let directory = found.path.parent().unwrap_or(&found.path).to_owned();
+        let at = *self.journals.entry(directory).or_insert(self.items.len());
+        match self.items.get_mut(at) {
+            Some(Item::Journal(files)) => files.push(found),
+            _ => self.items.push(Item::Journal(vec![found])),
         }
     }
 }
