@@ -8,6 +8,7 @@
 
 mod harness;
 
+mod advice;
 mod bundles;
 mod daemon;
 mod diagnosis;
