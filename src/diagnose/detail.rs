@@ -19,7 +19,7 @@ pub struct Detail {
     pub evidence: Vec<Evidence>,
     /// The names of wordings in the rule files. A later one overrides an earlier one.
     pub variants: Vec<String>,
-    /// Templates that override those of the rule files.
+    /// Templates that release 0.1.0 stored. They override the rule files until the probe looks again.
     pub wording: Wording,
     /// The conditions that cannot be judged while this lasts.
     pub blinds: Vec<Condition>,
@@ -33,7 +33,7 @@ impl Detail {
             fields: fields.map(|(name, value)| (name.clone(), clean_line(value, MAX_FIELD_BYTES))).collect(),
             evidence: Vec::new(),
             variants: fault.variants.iter().map(|variant| variant.0.into()).collect(),
-            wording: Wording { summary: fault.summary.clone(), advice: fault.advice.clone() },
+            wording: Wording::default(),
             blinds: fault.blinds.clone(),
         };
         detail.add_evidence(&fault.evidence);

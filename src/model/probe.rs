@@ -27,11 +27,8 @@ pub struct Fault {
     pub reason: String,
     /// The reason's subject is taken from these.
     pub fields: Fields,
-    /// The reason's own severity, summary and advice apply unless these are set. Both texts are
-    /// templates, so values belong in `fields`, which get quoted and cleaned.
+    /// The reason's own severity applies unless this is set.
     pub severity: Option<Severity>,
-    pub summary: Option<String>,
-    pub advice: Option<String>,
     /// Wordings from the rule files. A later one overrides what an earlier one gives.
     pub variants: Vec<Variant>,
     pub evidence: Vec<Evidence>,
@@ -66,14 +63,6 @@ impl Fault {
 
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity: Some(severity), ..self }
-    }
-
-    pub fn summary(self, template: &str) -> Self {
-        Self { summary: Some(template.into()), ..self }
-    }
-
-    pub fn advice(self, template: &str) -> Self {
-        Self { advice: Some(template.into()), ..self }
     }
 
     pub fn variant(mut self, variant: Variant) -> Self {
