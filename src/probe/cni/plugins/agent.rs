@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
+use secrecy::ExposeSecret;
 
 use super::flannel::SUBNET_ENV;
 use crate::config::Distribution;
+use crate::kube::kubeconfig;
 use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::config::Plugin;
@@ -141,11 +143,8 @@ fn check_token(chain: &mut Chain<'_>, agent: &str, path: &Path) {
             return chain.found.fault(unreadable(path, error));
         }
     };
-    // With several users, one that is still good may be the one in use.
-    let Some(Some(expiry)) = tokens(&text).map(expiry).max_by_key(|expiry| expiry.unwrap_or(Timestamp::MAX))
-    else {
-        return;
-    };
+    let token = kubeconfig::parse(&text).ok().and_then(|config| kubeconfig::user(&config).token);
+    let Some(expiry) = token.and_then(|token| expiry(token.expose_secret())) else { return };
     if expiry > chain.node.now {
         return chain.found.row(
             "CNI token",
@@ -162,14 +161,6 @@ fn check_token(chain: &mut Chain<'_>, agent: &str, path: &Path) {
         .field("agent", agent)
         .evidence(path.display(), format!("the token's exp is {expiry}"));
     chain.found.fault(fault.wait(Wait::Absent));
-}
-
-/// The values of `token` keys, in YAML or JSON.
-fn tokens(kubeconfig: &str) -> impl Iterator<Item = &str> {
-    let lines = kubeconfig.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut words =
-        lines.flat_map(|line| line.split(|c| " \t\"':,{}".contains(c))).filter(|word| !word.is_empty());
-    std::iter::from_fn(move || words.by_ref().skip_while(|word| *word != "token").nth(1))
 }
 
 fn expiry(token: &str) -> Option<Timestamp> {

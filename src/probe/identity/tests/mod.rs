@@ -40,6 +40,16 @@ impl Watched {
         watched
     }
 
+    /// A node whose kubelet runs with a `--hostname-override` that no file shows.
+    fn with_override(name: &str) -> Self {
+        let watched = Self::new(Scratch::running("kubeadm"));
+        watched.node.start(
+            &format!("800 1 kubelet /system.slice/kubelet.service kubelet --hostname-override={name}"),
+            20,
+        );
+        watched
+    }
+
     fn pass(&mut self, seconds: u64) {
         self.uptime += seconds;
         self.now += Duration::from_secs(seconds);
@@ -153,10 +163,7 @@ fn a_change_of_case_and_any_name_under_an_override_are_no_drift() {
 
 #[test]
 fn an_override_that_changes_under_the_kubelet_is_drift_with_no_repair() {
-    let mut watched = Watched::new(Scratch::running("kubeadm"));
-    watched
-        .node
-        .start("800 1 kubelet /system.slice/kubelet.service kubelet --hostname-override=worker128", 20);
+    let mut watched = Watched::with_override("worker128");
     watched.node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--hostname-override=other");
     let identity = watched.look();
     assert_eq!(identity.node_name.as_deref(), Some("worker128"));
@@ -168,10 +175,7 @@ fn an_override_that_changes_under_the_kubelet_is_drift_with_no_repair() {
 
 #[test]
 fn an_override_that_no_file_shows_is_remembered_while_the_kubelet_is_down() {
-    let mut watched = Watched::new(Scratch::running("kubeadm"));
-    watched
-        .node
-        .start("800 1 kubelet /system.slice/kubelet.service kubelet --hostname-override=worker128", 20);
+    let mut watched = Watched::with_override("worker128");
     watched.pin(FQDN);
     assert!(watched.reasons().is_empty());
     watched.node.remove("/proc/800");

@@ -103,11 +103,7 @@ fn only_the_api_server_rules_a_twin_out() {
 
 #[test]
 fn under_an_override_that_the_certificate_lacks_the_node_that_exists_is_reported_on() {
-    let mut watched = Watched::new(Scratch::running("kubeadm"));
-    watched.node.start(
-        &format!("800 1 kubelet /system.slice/kubelet.service kubelet --hostname-override={FQDN}"),
-        20,
-    );
+    let mut watched = Watched::with_override(FQDN);
     assert_eq!(watched.look().node_name.as_deref(), Some(FQDN));
     for (twin, name) in [(Presence::Unknown, "worker128"), (Presence::Present, FQDN)] {
         watched.api(Presence::Present, MACHINE_ID, twin);
