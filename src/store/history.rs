@@ -173,7 +173,8 @@ impl HistoryFile {
         let (mut sizes, mut seen) = (Vec::new(), BTreeSet::new());
         let has_header = each_line(&self.dir, &self.machine, |line, record| {
             let stays = record.is_some_and(|record| record.time() >= oldest && seen.insert(record.key()));
-            Ok(sizes.push(stays.then_some(line.len() as u64)))
+            sizes.push(stays.then_some(line.len() as u64));
+            Ok(())
         })?;
         let mut total = 0;
         for size in sizes.iter_mut().rev() {
