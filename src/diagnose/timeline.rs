@@ -92,7 +92,11 @@ impl Timeline {
             let is_recent = mark.time > episode.first || came_within(VERY_SOON);
             (is_edit, is_recent, mark.condition == reason.condition, came_within(MARK_TOLERANCE), mark.time)
         };
-        let change = self.marks.iter().filter(|mark| precedes(mark, episode)).max_by_key(likelihood)?;
+        // Only a change to the same part of the node is given the benefit of the doubt about its time.
+        let fits = |mark: &&Mark| {
+            precedes(mark, episode) && (mark.time <= episode.first || mark.condition == reason.condition)
+        };
+        let change = self.marks.iter().filter(fits).max_by_key(likelihood)?;
         Some(BeganAfter { seconds: between(change.time, episode.first).as_secs(), change: change.clone() })
     }
 

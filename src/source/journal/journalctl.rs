@@ -12,7 +12,8 @@ use super::select::{Claims, Entry, Field, HOSTNAME, MESSAGE, Selector};
 use crate::host::exec::{self, Stream};
 use crate::model::MAX_LINE_BYTES;
 
-const FIELDS: &str = "--output-fields=MESSAGE,_HOSTNAME,_SYSTEMD_UNIT,_TRANSPORT,_PID,UNIT,CONTAINER_ID";
+const FIELDS: &str =
+    "--output-fields=MESSAGE,_HOSTNAME,_SYSTEMD_UNIT,_TRANSPORT,_AUDIT_TYPE,_PID,UNIT,CONTAINER_ID";
 const MAX_FIELDS: usize = 32;
 const KEPT_FIELD_BYTES: u64 = (MESSAGE.len() + MAX_LINE_BYTES) as u64;
 /// `journalctl` reads one local file, so a silence this long means that it hangs.

@@ -116,7 +116,8 @@ impl Selector {
             _ if field.starts_with(MESSAGE) => Field::Message,
             _ if field.starts_with(HOSTNAME) => Field::Hostname,
             _ if field.starts_with(b"CONTAINER_ID=") => Field::Container,
-            b"_TRANSPORT=kernel" => Field::From(KERNEL),
+            // SELinux's and AppArmor's denials have this type, which only the kernel can give a record.
+            b"_TRANSPORT=kernel" | b"_AUDIT_TYPE=1400" => Field::From(KERNEL),
             b"_TRANSPORT=driver" => Field::Journald,
             b"_PID=1" => Field::Init,
             _ => match (field.strip_prefix(b"_SYSTEMD_UNIT="), field.strip_prefix(b"UNIT=")) {
