@@ -14,8 +14,7 @@ use crate::classify::{Catalogue, Classifier};
 use crate::engine::Setup;
 use crate::model::text::{counted, printable};
 use crate::model::{Failure, Fields, Line, LineSink, Severity, Signal};
-use crate::scan::state::Objects;
-use crate::scan::{self, Scanned};
+use crate::scan::{self, Objects, Scanned};
 use crate::source::saved::{self, SavedSink, Summary};
 
 pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {

@@ -3,9 +3,12 @@
 
 mod collect;
 mod copies;
+mod dmesg;
 mod merge;
+mod objects;
+mod parallel;
 mod replay;
-pub mod state;
+mod state;
 mod store;
 
 use std::collections::BTreeSet;
@@ -15,10 +18,12 @@ use anyhow::Result;
 
 use self::collect::Collector;
 pub use self::merge::by_cause;
+pub use self::objects::Objects;
 use self::replay::Bundle;
 use self::store::Store;
 use crate::diagnose::problem_of;
 use crate::engine::Setup;
+use crate::model::variant::source_unreadable;
 use crate::model::{Check, Fault, Outcome, Report};
 use crate::source::saved::{self, Copies, SavedSink, Summary};
 
@@ -78,7 +83,7 @@ pub fn diagnose(paths: &[PathBuf], setup: &Setup, threads: usize) -> Result<Scan
 }
 
 fn unreadable(source: &str, error: &str) -> Fault {
-    Fault::unreadable(source.as_ref(), error, &[]).variant(crate::model::variant::source_unreadable::SAVED)
+    Fault::unreadable(source.as_ref(), error, &[]).variant(source_unreadable::SAVED)
 }
 
 fn warnings<'a>(logs: impl Iterator<Item = &'a Summary>, zones: Vec<String>) -> Vec<String> {

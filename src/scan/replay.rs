@@ -1,22 +1,23 @@
 //! Gives each log its node and its place in time, and diagnoses the nodes one by one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context as _, Result};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::collect::Log;
 use super::copies;
-use super::state::{Objects, Statement};
+use super::dmesg::Dmesg;
+use super::objects::Objects;
+use super::parallel::in_parallel;
+use super::state::Statement;
 use super::store::{Signals, Store};
 use crate::diagnose::{SavedLog, Scan};
 use crate::engine::Setup;
-use crate::model::{Check, Outcome, Report, Signal};
+use crate::model::{Check, Outcome, Report};
 use crate::source::bundle::clocks::{self, Shift};
 use crate::source::bundle::{Nodes, first_label};
-use crate::source::envelope::kernel;
 use crate::source::saved::{NodeRoot, Summary};
 
 pub struct Bundle<'a> {
@@ -162,9 +163,9 @@ impl<'a> Bundle<'a> {
             .shares
             .iter()
             .any(|share| share.log.program.as_deref() == Some("kubelet") && share.log.end.is_some());
-        let (of_dmesg, others): (Vec<_>, Vec<_>) =
+        let (of_dmesg, others): (Vec<&Share<'_>>, Vec<_>) =
             group.shares.iter().partition(|share| share.log.dating.uptime.is_some());
-        let mut dmesg = Dmesg::new(&of_dmesg, end);
+        let mut dmesg = Dmesg::new(of_dmesg.iter().map(|share| share.log), end);
         for share @ Share { node, log, shift, .. } in others.into_iter().chain(of_dmesg) {
             if (log.dating.is_foreign && has_kubelet) || (self.end.is_some() && is_command_output(log)) {
                 continue;
@@ -234,62 +235,4 @@ fn is_command_output(log: &Summary) -> bool {
     let is_log =
         log.end.is_some() || log.pod.is_some() || log.dating.uptime.is_some() || file.contains("log");
     !is_log && !log.is_given
-}
-
-/// Dates the lines of plain `dmesg`, which have only the seconds since the boot, by a node's other logs.
-struct Dmesg {
-    /// The latest that the node can have booted.
-    boot: Option<Timestamp>,
-    /// The texts of the lines that have a time.
-    timed: HashSet<String>,
-}
-
-impl Dmesg {
-    const MAX_TEXTS: usize = 10_000;
-
-    fn new(logs: &[&Share<'_>], end: Option<Timestamp>) -> Self {
-        let uptime = logs.iter().filter_map(|share| share.log.dating.uptime).reduce(f64::max);
-        let boot = end
-            .zip(uptime)
-            .and_then(|(end, uptime)| end.checked_sub(SignedDuration::from_secs_f64(uptime)).ok());
-        Self { boot, timed: HashSet::new() }
-    }
-
-    /// Returns false for a line that another log has with its real time.
-    fn place(&mut self, signal: &mut Signal, log: &Summary) -> bool {
-        let Some((boot, line)) = self.boot.zip(signal.evidence.first()) else { return true };
-        let text = line
-            .text
-            .strip_prefix('[')
-            .and_then(|text| text.split_once("] "))
-            .map_or(&*line.text, |(_, text)| text);
-        if log.dating.uptime.is_some() && signal.time.is_none() {
-            let uptime = kernel::uptime(line.text.as_bytes()).unwrap_or_default();
-            signal.time = boot.checked_add(SignedDuration::from_secs_f64(uptime)).ok();
-            return !self.timed.contains(text);
-        }
-        if signal.time.is_some() && self.timed.len() < Self::MAX_TEXTS {
-            self.timed.insert(text.into());
-        }
-        true
-    }
-}
-
-/// Gives the results in the order of `items`.
-fn in_parallel<T: Send, R: Send>(items: Vec<T>, threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    let helpers = threads.min(items.len()).saturating_sub(1);
-    let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(BTreeMap::new()));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let drain = || {
-        while let Some((index, item)) = next() {
-            let result = work(item);
-            results.lock().unwrap_or_else(PoisonError::into_inner).insert(index, result);
-        }
-    };
-    std::thread::scope(|scope| {
-        // Where no thread can be had, this one does all the work.
-        (0..helpers).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, drain));
-        drain();
-    });
-    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
 }

@@ -1,20 +1,20 @@
 //! Turns Nodes, Pods and Events into signals. What an object says lasts until the bundle was saved,
 //! where a line of a log is true only of its own moment.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::objects::ready;
 use crate::classify::{Catalogue, Classifier};
-use crate::model::{Evidence, Failure, Fields, Line, LineSink, Meaning, Origin, PodRef, Signal, Trust};
-use crate::source::bundle::{Event, Node, NodeCondition, Object, Pod};
-use crate::source::saved::Summary;
+use crate::model::text::clean_line;
+use crate::model::{
+    Evidence, Failure, Fields, Line, LineSink, MAX_LINE_BYTES, Meaning, Origin, PodRef, Signal, Trust,
+};
+use crate::source::bundle::{Event, Node, NodeCondition, Pod};
 
 /// The kubelet sends an Event that keeps repeating only every five minutes.
 const EVENT_DELAY: SignedDuration = SignedDuration::from_mins(10);
-/// Logs that go on for longer than this after the newest object were not collected with it.
-const COLLECTING: SignedDuration = SignedDuration::from_hours(1);
 /// The kubelet's conditions and node-problem-detector's that are `True` when something is wrong.
 const BAD_WHEN_TRUE: [&str; 7] =
     ["Pressure", "Unavailable", "Problem", "Deadlock", "Readonly", "Frequent", "Corrupt"];
@@ -31,88 +31,10 @@ pub struct Statement<'a> {
 /// A file and a line in it.
 pub type Place<'a> = (&'a str, u64);
 
-/// The newest copy of each object in a bundle.
-#[derive(Default)]
-pub struct Objects<'a> {
-    nodes: BTreeMap<&'a str, (Place<'a>, &'a Node)>,
-    pods: BTreeMap<(&'a str, &'a str), (Place<'a>, &'a Pod)>,
-    events: BTreeMap<(Option<Timestamp>, Option<&'a str>, Option<&'a str>, &'a str), (Place<'a>, &'a Event)>,
-    /// The newest time in any of them.
-    pub newest: Option<Timestamp>,
-}
-
-impl<'a> Objects<'a> {
-    pub fn of(logs: impl IntoIterator<Item = &'a Summary>) -> Self {
-        let placed =
-            |log: &'a Summary| log.objects.iter().map(|(line, object)| ((log.name.as_str(), *line), object));
-        let mut all: Vec<_> = logs.into_iter().flat_map(placed).collect();
-        all.sort_by_key(|(_, object)| object.newest());
-        let mut objects =
-            Self { newest: all.last().and_then(|(_, object)| object.newest()), ..Self::default() };
-        for (place, object) in all {
-            match object {
-                Object::Node(node) => _ = objects.nodes.insert(&node.name, (place, node)),
-                Object::Pod(pod) => _ = objects.pods.insert(key(&pod.pod), (place, pod)),
-                Object::Event(event) => {
-                    let pod = event.pod.as_ref().map(|pod| pod.name.as_str());
-                    objects
-                        .events
-                        .insert((event.first, event.node.as_deref(), pod, &event.text), (place, event));
-                }
-            }
-        }
-        objects
-    }
-
-    pub fn node_names(&self) -> impl Iterator<Item = &'a str> {
-        self.nodes.keys().copied()
-    }
-
-    pub fn pod(&self, pod: &'a PodRef) -> Option<&'a Pod> {
-        self.pods.get(&key(pod)).map(|(_, pod)| *pod)
-    }
-
-    /// When they were saved, in a bundle whose logs end at `end`.
-    pub fn saved(&self, end: Option<Timestamp>) -> Option<Timestamp> {
-        let newest = self.newest?;
-        let is_gone = |(_, node): &(_, &Node)| ready(node).is_some_and(|ready| ready.status == "Unknown");
-        // Where no kubelet reports, nothing in the objects shows how recent they are.
-        let is_together =
-            |end: &Timestamp| end.duration_since(newest) <= COLLECTING || self.nodes.values().all(is_gone);
-        Some(end.filter(is_together).map_or(newest, |end| end.max(newest)))
-    }
-
-    pub fn statements(&self, catalogue: &Arc<Catalogue>, saved: Option<Timestamp>) -> Vec<Statement<'a>> {
-        let mut reader = Reader { catalogue, saved, statements: Vec::new() };
-        self.nodes.values().for_each(|(place, node)| reader.node(*place, node));
-        // A Pod's status is as old as the last report of its kubelet.
-        let is_reported = |pod: &Pod| {
-            let node = pod.node.as_deref().and_then(|name| self.nodes.get(name));
-            node.and_then(|(_, node)| ready(node)).is_none_or(|ready| ready.status != "Unknown")
-        };
-        self.pods
-            .values()
-            .filter(|(_, pod)| is_reported(pod))
-            .for_each(|(place, pod)| reader.pod(*place, pod));
-        for (place, event) in self.events.values() {
-            reader.event(*place, event, event.pod.as_ref().and_then(|pod| self.pod(pod)));
-        }
-        reader.statements
-    }
-}
-
-fn key(pod: &PodRef) -> (&str, &str) {
-    (&pod.namespace, &pod.name)
-}
-
-fn ready(node: &Node) -> Option<&NodeCondition> {
-    node.conditions.iter().find(|condition| condition.kind == "Ready")
-}
-
-struct Reader<'a, 'b> {
-    catalogue: &'b Arc<Catalogue>,
-    saved: Option<Timestamp>,
-    statements: Vec<Statement<'a>>,
+pub struct Reader<'a, 'b> {
+    pub catalogue: &'b Arc<Catalogue>,
+    pub saved: Option<Timestamp>,
+    pub statements: Vec<Statement<'a>>,
 }
 
 impl<'a> Reader<'a, '_> {
@@ -129,7 +51,7 @@ impl<'a> Reader<'a, '_> {
         let mut classifier =
             Classifier::new(self.catalogue.clone(), |signal, _: &Line<'_>| signals.push(signal));
         let program = Some(program).filter(|program| !program.is_empty());
-        let text = &text.as_bytes()[..text.len().min(crate::model::MAX_LINE_BYTES)];
+        let text = &text.as_bytes()[..text.len().min(MAX_LINE_BYTES)];
         classifier.line(Line { origin: &origin, text, time: None, host: None, program, number });
         classifier.flush();
         drop(classifier);
@@ -146,11 +68,9 @@ impl<'a> Reader<'a, '_> {
         let (severity, hold) = (reason.severity, reason.hold);
         let failure =
             Failure { reason: reason.name.clone(), severity, hold, alone: true, variant: None, priority: 0 };
-        let fields = [("condition", &condition.kind), ("error", &condition.message)];
-        let fields: Fields = fields
-            .into_iter()
-            .map(|(name, value)| (name.into(), crate::model::text::clean_line(value, 300)))
-            .collect();
+        let fields = [("condition", &condition.kind), ("message", &condition.message)];
+        let fields: Fields =
+            fields.into_iter().map(|(name, value)| (name.into(), clean_line(value, 300))).collect();
         Some(Signal {
             meaning: Meaning::Failure(failure),
             fields,
@@ -177,7 +97,7 @@ impl<'a> Reader<'a, '_> {
         self.statements.push(Statement { node, place, signal, first: since.or(self.saved), count: 1 });
     }
 
-    fn node(&mut self, place: Place<'a>, node: &'a Node) {
+    pub fn node(&mut self, place: Place<'a>, node: &'a Node) {
         let is_reporting = ready(node).is_none_or(|ready| ready.status != "Unknown");
         for condition @ NodeCondition { kind, status, reason, message, .. } in &node.conditions {
             let failure = match (kind.as_str(), status.as_str()) {
@@ -218,7 +138,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn pod(&mut self, place: Place<'a>, Pod { pod, node, failing, .. }: &'a Pod) {
+    pub fn pod(&mut self, place: Place<'a>, Pod { pod, node, failing, .. }: &'a Pod) {
         for container in failing {
             let (name, reason, message) = (&container.name, &container.reason, &container.message);
             let of_pod = format!("{}/{}", pod.namespace, pod.name);
@@ -248,7 +168,7 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn event(&mut self, place: Place<'a>, event: &'a Event, pod: Option<&'a Pod>) {
+    pub fn event(&mut self, place: Place<'a>, event: &'a Event, pod: Option<&'a Pod>) {
         // The pod has got over it.
         if event.last.is_some() && pod.is_some_and(|pod| pod.ready_since >= event.last) {
             return;

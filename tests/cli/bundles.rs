@@ -223,3 +223,65 @@ fn an_event_is_of_its_own_time_and_host() {
         open.iter().map(|problem| (&*problem.reason, problem.node.as_deref(), problem.count)).collect();
     assert_eq!(found, [("CniPluginMissing", Some("oak"), 500)]);
 }
+
+#[test]
+fn a_failure_to_assign_a_range_is_over_once_the_node_has_one() {
+    let event = json!({
+        "involvedObject": {"kind": "Node", "name": "ash"},
+        "message": "Node ash status is now: CIDRNotAvailable",
+        "lastTimestamp": "2025-03-11T07:59:00Z",
+    });
+    let mut ash = node("ash", "True", "");
+    assert_eq!(scan(list([ash.clone(), event.clone()])).reasons(), ["PodCidrNotAssigned"]);
+    ash["spec"] = json!({"podCIDR": "10.244.1.0/24"});
+    assert_eq!(scan(list([ash, event])).reasons(), [""; 0]);
+}
+
+/// The open reasons of a directory with these files.
+fn reasons_in(files: &[(&str, &str)]) -> Vec<String> {
+    let dir = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        fs::create_dir_all(dir.path().join(path).parent().unwrap()).unwrap();
+        fs::write(dir.path().join(path), text).unwrap();
+    }
+    open_reasons(&scanned(dir.path(), 1).report)
+}
+
+#[test]
+fn what_has_no_time_is_judged_beside_the_logs_that_have() {
+    let journal = ("var/log/syslog", "2025-03-11T08:00:00+0000 ash kubelet[7]: all quiet\n");
+    let collectors = (
+        "sos_commands/kubernetes/get_projects",
+        "error: the server doesn't have a resource type \"projects\"\n",
+    );
+    assert_eq!(reasons_in(&[collectors]), ["ApiResourceNotServed"]);
+    assert_eq!(reasons_in(&[collectors, journal]), [""; 0]);
+
+    let full: String = (100..400)
+        .step_by(10)
+        .map(|second| format!("[{second}.000000] nf_conntrack: table full, dropping packet\n"))
+        .collect();
+    assert_eq!(reasons_in(&[("sos_commands/kernel/dmesg", &full), journal]), ["ConntrackTableFull"]);
+    let long_ago = full + "[90000.000000] eth0: renamed from tmp1\n";
+    assert_eq!(reasons_in(&[("sos_commands/kernel/dmesg", &long_ago), journal]), [""; 0]);
+}
+
+#[test]
+fn a_kubelet_that_fails_to_start_is_why_its_node_is_unreachable() {
+    let swap = |minute: i32| {
+        format!(
+            "2025-03-11T{:02}:{:02}:00+0000 ash kubelet[7]: failed to run Kubelet: running with swap on is not supported\n",
+            minute / 60,
+            minute % 60
+        )
+    };
+    let (nodes, log) = (list([node("ash", "Unknown", "")]), (359..=480).map(swap).collect::<String>());
+    assert_eq!(reasons_in(&[("nodes.json", &nodes), ("kubelet.log", &log)]), ["SwapEnabled"]);
+}
+
+#[test]
+fn a_cni_config_that_a_collector_has_moved_is_judged() {
+    let config = ("cni/10-aws.conflist", "{\"cniVersion\": \"0.4.0\", \"name\": \"aws-cni\", \"plugins\": [");
+    let kubelet = ("kubelet/kubelet.log", "2025-03-11T08:00:00+0000 ash kubelet[7]: all quiet\n");
+    assert_eq!(reasons_in(&[config, kubelet]), ["CniConfigInvalid"]);
+}

@@ -172,6 +172,13 @@ fn a_log_that_a_pager_has_cut_is_said_to_be() {
 }
 
 #[test]
+fn a_table_with_unknown_columns_is_said_to_be_read_as_text() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("export.csv"), "Zeit,Nachricht\n06:00,all quiet\n").unwrap();
+    assert!(scanned(&dir.path().join("export.csv"), 1).warnings[0].ends_with("it is read as plain text"));
+}
+
+#[test]
 fn an_ambiguous_date_is_named_with_its_line() {
     let run = scan("time,message\n03/11/2025 06:00,E0311 06:00:00.000000 1 a.go:1] all quiet\n");
     assert!(run.stderr.contains("line 2: the time 03/11/2025 06:00 is ambiguous"), "{run:#?}");

@@ -35,6 +35,7 @@ impl Description {
         let Some((_, node)) = &mut self.node else { return false };
         match words[..] {
             ["InternalIP:" | "Hostname:" | "InternalDNS:", address] => node.addresses.push(address.into()),
+            ["PodCIDR:", _] => node.has_pod_cidr = true,
             ["RenewTime:", ref renewed @ ..] => self.saved = self.saved.max(time(renewed)),
             [_, "True" | "False" | "Unknown", ..] => {
                 let Some(condition) = condition(&words) else { return false };

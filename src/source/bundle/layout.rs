@@ -130,6 +130,11 @@ fn gathered_pod<'a>(parts: &[&'a str]) -> Option<(PodRef, &'a str)> {
     let stem = |file: &'a str, endings: &[&str]| {
         endings.iter().fold(file, |name, ending| name.strip_suffix(ending).unwrap_or(name))
     };
+    let is_kit =
+        || parts.iter().any(|part| part.contains("supportbundle_") || part.contains("support-bundle_"));
+    let is_runtimes = |file: &str| {
+        ["crictl_logs_", "docker_logs_", "podman_logs_"].iter().any(|command| file.starts_with(command))
+    };
     let (namespace, name, container) = match *parts {
         // Talos names the file after the container alone.
         [.., "kubernetes-logs", namespace, file] => {
@@ -139,13 +144,17 @@ fn gathered_pod<'a>(parts: &[&'a str]) -> Option<(PodRef, &'a str)> {
         // troubleshoot.sh.
         [.., "pods", "logs", namespace, name, file] => (namespace, name, stem(file, &[".log", "-previous"])),
         // Harvester's and Longhorn's kit.
-        [.., "logs", namespace, name, file] if namespace.ends_with("-system") && file.contains(".log") => {
+        [.., "logs", namespace, name, file]
+            if file.contains(".log") && (namespace.ends_with("-system") || is_kit()) =>
+        {
             (namespace, name, stem(file, &[".1", ".log"]))
         }
         // A sosreport, whose files are named after `kubectl logs POD -c CONTAINER`.
         [.., namespace, "podlogs", name, file] if parts.contains(&"sos_commands") => {
             (namespace, name, file.rsplit_once("_-c_").map_or("", |(_, container)| container))
         }
+        // What sos gets from the runtime names only the container's ID.
+        [.., file] if is_runtimes(file) => ("", file.rsplit('_').next()?, ""),
         // Rancher's collector joins the namespace and the pod with a hyphen, and all containers in one file.
         [.., "podlogs", file] => {
             let file = stem(file, &["-previous"]);

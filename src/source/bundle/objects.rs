@@ -21,6 +21,7 @@ pub struct Node {
     /// Its hostnames and addresses, by which logs and directories may call it.
     pub addresses: Vec<String>,
     pub conditions: Vec<NodeCondition>,
+    pub has_pod_cidr: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -133,6 +134,7 @@ fn node(value: &Value) -> Node {
         addresses: addresses
             .chain(first_text(value, &["/metadata/labels/kubernetes.io~1hostname"]))
             .collect(),
+        has_pod_cidr: value["spec"]["podCIDR"].is_string(),
         conditions: list(value, "/status/conditions").iter().map(condition).collect(),
     }
 }

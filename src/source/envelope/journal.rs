@@ -82,8 +82,11 @@ fn bytes(value: &Value) -> Cow<'_, [u8]> {
 }
 
 /// From the line that older journalctl starts with: `-- Logs begin at …, end at Fri 2024-01-05 15:04:05 UTC. --`.
-/// It gives the lines their year.
-pub fn end_in_header(line: &[u8]) -> Option<Timestamp> {
+/// It gives the lines their year, as does the `Log file created at: 2024/01/05 15:04:05` of klog's files.
+pub fn time_in_header(line: &[u8]) -> Option<Timestamp> {
+    if let Some(created) = line.strip_prefix(b"Log file created at: ") {
+        return Offset::UTC.to_timestamp(Stamp::iso(created)?.0.civil).ok();
+    }
     let line = str::from_utf8(line.strip_prefix(b"-- ")?).ok()?;
     let (_, end) = line.split_once(", end at ").or_else(|| line.split_once(", ends at "))?;
     let (stamp, _) = Stamp::iso(end.split_once(' ')?.1.as_bytes())?;

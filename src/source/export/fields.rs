@@ -24,7 +24,7 @@ pub enum Field {
 #[rustfmt::skip]
 const NAMES: [(Field, &[&str]); 11] = [
     (Field::Message, &["_raw", "@message", "line", "log", "textPayload", "message", "jsonPayload.message",
-        "event.original", "body", "LogMessage", "SyslogMessage"]),
+        "event.original", "body", "raw", "LogMessage", "SyslogMessage"]),
     (Field::Error, &["error.message", "error", "err"]),
     (Field::Time, &["tsNs", "__REALTIME_TIMESTAMP", "@timestamp", "_time", "timestamp", "time", "date",
         "TimeGenerated"]),

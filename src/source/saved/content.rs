@@ -37,6 +37,11 @@ pub fn read(entry: &Entry, input: &mut dyn Read, sink: &mut dyn SavedSink) -> io
         documents::read(entry, syntax, input, sink);
     } else if let Some(table) = Table::find(&head) {
         records::read_table(entry, table, input, sink);
+    } else if entry.is_given && entry.name.ends_with(".csv") && !head.is_empty() {
+        let warning =
+            "its header has no known columns for the message and the time, so it is read as plain text";
+        sink.end_of_log(Summary { warnings: vec![format!("{}: {warning}", entry.name)], ..entry.summary() });
+        text::read(entry, input, sink);
     } else if entry.is_given || !quotes_old_errors(&head) {
         text::read(entry, input, sink);
     }

@@ -1,9 +1,11 @@
 //! A file or a member of an archive that is about to be read.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 
 use super::Summary;
-use crate::source::bundle::Owner;
+use crate::source::bundle::{Owner, node_files};
 
 /// Kubernetes is younger, so an earlier file time was made up by a build tool.
 const YEAR_2014: i64 = 1_388_534_400;
@@ -46,6 +48,13 @@ impl Entry {
             written: self.written,
             layers: self.layers + 1,
         }
+    }
+
+    /// For a member that is one of a node's files, the name of its tree and its path on the node.
+    pub fn place_on_node(&self, member: &str) -> Option<(String, PathBuf)> {
+        let member = member.trim_start_matches("./").trim_start_matches('/');
+        let (root, path) = node_files::in_tree(member).or_else(|| node_files::relocated(member))?;
+        Some((format!("{}/{root}", self.name.replace(':', "/")).trim_end_matches('/').into(), path))
     }
 
     /// What is known of it before it is read.

@@ -4,22 +4,19 @@
 use std::io;
 
 use jiff::Timestamp;
-use jiff::tz::Offset;
 
 use super::entry::Entry;
+use super::head::{Head, Timing};
 use super::section::Section;
-use super::{SavedSink, Summary, Unread, pager};
+use super::{Dating, SavedSink, Summary, Unread};
 use crate::model::{Line, MAX_LINE_BYTES, Origin, PodRef, Trust};
 use crate::source::bundle::Description;
 use crate::source::envelope::container::Joined;
 use crate::source::envelope::{
-    self, Clock, Joiner, Opened, Stamp, count_lines, kernel, may_hide_text, without_ending,
+    self, Joiner, Opened, Stamp, count_lines, kernel, may_hide_text, without_ending,
 };
 use crate::source::export::Record;
 use crate::source::programs;
-
-/// A log's year, zone and envelope are judged by this many lines.
-const HEAD_LINES: usize = 200;
 
 /// What a line without a time takes from the last line that had one.
 #[derive(Default)]
@@ -38,10 +35,8 @@ pub struct Log<'a> {
     program: Option<String>,
     summary: Summary,
     /// It is set from the first lines that hold any text.
-    clock: Option<Clock>,
-    /// Whether its envelopes are of a kind that can split or encode the text.
+    timing: Option<Timing>,
     is_wrapped: bool,
-    has_timed_head: bool,
     description: Option<Description>,
     /// The number, in its file, of the last line so far.
     number: u64,
@@ -59,9 +54,8 @@ impl<'a> Log<'a> {
             origin: Origin { name: entry.name.clone(), trust: trust(&summary.pod), pod: summary.pod.clone() },
             program: summary.program.clone(),
             summary,
-            clock: None,
+            timing: None,
             is_wrapped: false,
-            has_timed_head: false,
             description: None,
             number: lines_before,
             context: Context::default(),
@@ -91,65 +85,35 @@ impl<'a> Log<'a> {
     }
 
     pub fn is_fitted(&self) -> bool {
-        self.clock.is_some()
+        self.timing.is_some()
     }
 
     pub fn time(&self, stamp: Stamp) -> Option<Timestamp> {
-        self.clock.as_ref()?.time(stamp)
+        self.timing.as_ref()?.clock.time(stamp)
     }
 
-    pub fn fit_clock(&mut self, head: &[Opened<'_>]) {
-        self.fit_clock_before(head, self.entry.written);
-    }
-
-    fn fit_clock_before(&mut self, head: &[Opened<'_>], written: Timestamp) {
-        if !head.is_empty() {
-            self.has_timed_head = head.iter().any(|line| line.stamp.is_some());
-            let clock = self.clock.insert(Clock::fitted(head, written));
-            let dating = &mut self.summary.dating;
-            (dating.lacks_year, dating.zone) = (clock.lacks_year(), clock.shown_zone());
-            dating.lacks_zone = dating.zone.is_none()
-                && !head.iter().any(|line| line.stamp.is_some_and(|stamp| stamp.is_exact()));
+    /// Fits the clock of an export or of a dump of the journal to its first records.
+    pub fn fit_records(&mut self, head: &[Opened<'_>]) {
+        if !self.is_fitted() && !head.is_empty() {
+            self.timing = Some(Timing::of_records(head, self.entry.written));
         }
     }
 
-    fn fit(&mut self, start: &[u8]) {
-        let lines = start.split(|byte| *byte == b'\n').map(envelope::trim).filter(|line| !line.is_empty());
-        let lines: Vec<_> = lines.take(HEAD_LINES).collect();
-        let head: Vec<_> = lines.iter().copied().map(envelope::open).collect();
-        let written = lines.iter().copied().find_map(envelope::journal::end_in_header);
-        self.fit_clock_before(&head, written.unwrap_or(self.entry.written));
-        self.summary.dating.lacks_year &= written.is_none();
-        if lines.iter().any(|line| line.starts_with(b"-- ") && line.ends_with(b" UTC. --")) {
-            (self.summary.dating.lacks_zone, self.summary.dating.zone) = (false, Some(Offset::UTC));
-        }
-        let times: Vec<_> = head.iter().filter_map(|line| self.time(line.stamp?)).collect();
+    fn fit(&mut self, head: &Head<'_>) {
+        self.timing = Some(head.timing(self.entry.written));
+        self.is_wrapped = head.is_wrapped();
+        let times: Vec<_> = head.opened.iter().filter_map(|line| self.time(line.stamp?)).collect();
         self.summary.start = times.first().copied();
         // The newest line comes first with `journalctl --reverse`.
-        self.summary.end =
-            times.first().copied().filter(|_| times.is_sorted_by(|newer, older| newer >= older));
-        head.iter().filter(|line| line.host.is_some()).for_each(|line| self.note(line));
-        self.is_wrapped =
-            lines.iter().zip(&head).any(|(line, opened)| opened.piece.is_some() || line[0] == b'{');
-        if self.is_wrapped {
-            // A runtime's and journalctl's JSON times are in UTC wherever the node is.
-            self.summary.dating.zone.take_if(|zone| *zone == Offset::UTC);
-        }
-        if self.origin.trust == Trust::Workload || self.is_wrapped {
+        self.summary.end = self.summary.start.filter(|_| times.is_sorted_by(|newer, older| newer >= older));
+        head.opened.iter().filter(|line| line.host.is_some()).for_each(|line| self.note(line));
+        if self.origin.trust == Trust::Workload {
             return;
         }
-        self.description = Description::starts_in(&lines).then(Description::default);
-        self.summary.dating.uptime = lines.first().and_then(|line| kernel::uptime(line));
-        let timed: Vec<_> = lines
-            .iter()
-            .zip(&head)
-            .filter(|(_, opened)| opened.stamp.is_some())
-            .map(|(line, _)| *line)
-            .collect();
+        self.description = Description::starts_in(&head.lines).then(Description::default);
+        self.summary.dating.uptime = head.uptime();
         // Collectors keep what `systemctl status` has cut beside the whole log.
-        if let Some(width) =
-            pager::cut_width(&timed).filter(|_| self.entry.is_given || !lines[0].starts_with("●".as_bytes()))
-        {
+        if let Some(width) = head.cut_width().filter(|_| self.entry.is_given || !head.is_unit_status()) {
             self.warn(format!(
                 "its lines are cut at {width} columns, so a cause may be missing or mistaken; save it again with \
                  `journalctl --no-pager --full` into a file"
@@ -159,8 +123,10 @@ impl<'a> Log<'a> {
 
     /// Takes whole lines of text.
     pub fn lines(&mut self, mut rest: &[u8], sink: &mut dyn SavedSink) {
-        if !self.is_fitted() {
-            self.fit(rest);
+        if !self.is_fitted()
+            && let Some(head) = Head::of(rest)
+        {
+            self.fit(&head);
         }
         if let Some(uptime) = &mut self.summary.dating.uptime {
             *uptime = rest.rsplit(|byte| *byte == b'\n').find_map(kernel::uptime).unwrap_or(*uptime);
@@ -186,11 +152,7 @@ impl<'a> Log<'a> {
 
     /// Takes an entry of journalctl's export format, whose message is on line `number`.
     pub fn entry(&mut self, opened: &Opened<'_>, number: u64, sink: &mut dyn SavedSink) {
-        if !self.is_fitted() {
-            self.fit_clock(std::slice::from_ref(opened));
-            // The journal's times are in UTC wherever the node is.
-            self.summary.dating.zone = None;
-        }
+        self.fit_records(std::slice::from_ref(opened));
         self.count(number - self.number);
         self.take(opened, false, sink);
     }
@@ -235,9 +197,9 @@ impl<'a> Log<'a> {
     }
 
     fn remember(&mut self, opened: &Opened<'_>) {
-        // The first lines had no time to fit the clock to.
-        if opened.stamp.is_some() && !self.has_timed_head {
-            self.fit_clock(std::slice::from_ref(opened));
+        if let Some(timing) = self.timing.as_mut().filter(|timing| !timing.is_timed && opened.stamp.is_some())
+        {
+            *timing = Timing::fitted(std::slice::from_ref(opened), self.entry.written);
         }
         self.note(opened);
         let Some(stamp) = opened.stamp else { return };
@@ -307,10 +269,16 @@ impl<'a> Log<'a> {
             _ => Unread::new(&summary.name, format!("after line {number}: {error}")),
         }));
         summary.end = summary.end.max(self.context.time);
+        let Dating { is_foreign, uptime, .. } = summary.dating;
+        summary.dating = Dating {
+            is_foreign,
+            uptime,
+            ..self.timing.as_ref().map(|timing| timing.dating).unwrap_or_default()
+        };
         summary.objects = self.description.map(Description::finish).unwrap_or_default();
-        if self.clock.is_some() || !summary.unread.is_empty() || !summary.warnings.is_empty() {
+        if self.timing.is_some() || !summary.unread.is_empty() || !summary.warnings.is_empty() {
             sink.end_of_log(Summary {
-                lines: if self.clock.is_some() { summary.lines } else { 0 },
+                lines: if self.timing.is_some() { summary.lines } else { 0 },
                 ..summary
             });
         }

@@ -1,11 +1,11 @@
 //! Saved logs in any form, for `scan`.
 
-mod archive;
 mod content;
 mod copies;
 mod decompress;
 mod documents;
 mod entry;
+mod head;
 mod log;
 mod meter;
 mod output;
@@ -14,10 +14,12 @@ mod pool;
 mod records;
 mod section;
 mod summary;
+mod tar;
 mod text;
 mod unpack;
 mod walk;
 mod yaml;
+mod zip;
 
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};

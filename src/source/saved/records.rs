@@ -96,7 +96,7 @@ impl<'a> Records<'a> {
         let mut lines: Vec<_> =
             batch.iter().map(|(record, number)| (open(record), record, *number)).collect();
         if !self.log.is_fitted() {
-            self.log.fit_clock(&lines.iter().map(|(opened, ..)| opened.clone()).collect::<Vec<_>>());
+            self.log.fit_records(&lines.iter().map(|(opened, ..)| opened.clone()).collect::<Vec<_>>());
         }
         // The store's own time gives the order, since a line of a long message has none.
         let time =

@@ -78,9 +78,9 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut builder = tar::Builder::new(Vec::new());
+    let mut builder = ::tar::Builder::new(Vec::new());
     for (path, content) in members {
-        let mut header = tar::Header::new_gnu();
+        let mut header = ::tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         builder.append_data(&mut header, path, *content).unwrap();
     }
@@ -196,7 +196,7 @@ fn input_with_nothing_readable_is_an_error() {
     let noise: Vec<_> = (0..=255).cycle().take(5000).collect();
     assert_eq!(refusal(&noise), "nothing to read: log: it is not a text log");
     assert_eq!(refusal(tar(&[("a", &noise)])), "nothing to read: there are no log lines in log");
-    assert!(refusal(b"PK\x03\x04").starts_with("nothing to read: log: invalid Zip archive"));
+    assert!(refusal(b"PK\x03\x04").starts_with("nothing to read: log: the zip is cut short"));
 }
 
 #[test]
@@ -214,6 +214,35 @@ fn damage_and_limits_are_reported_and_the_rest_is_read() {
     assert_eq!(scan(&whole[..1024]).warnings(), ["log: the archive is cut short"]);
     let long_name = "a/".repeat(1 << 20) + "b";
     assert_eq!(refusal(tar(&[(&long_name, b"x")])), "nothing to read: log: a tar header is too long");
+}
+
+#[test]
+fn the_members_of_a_zip_without_its_end_are_still_read() {
+    // A writer that cannot seek puts each member's sizes after it, as Go's always does.
+    let mut writer = ::zip::ZipWriter::new_stream(Vec::new());
+    for (path, content) in [("a.yaml", "it broke"), ("b.log", LOG)] {
+        writer.start_file(path, ::zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(content.as_bytes()).unwrap();
+    }
+    let whole = writer.finish().unwrap().into_inner();
+    let scanned = scan(&whole[..memchr::memmem::find(&whole, b"PK\x01\x02").unwrap()]);
+    assert_eq!(scanned.lines, FOUND);
+    assert_eq!(scanned.warnings(), ["log: the zip is cut short or damaged: its list of members is missing"]);
+}
+
+#[test]
+fn a_nodes_files_are_unpacked_only_into_their_own_tree() {
+    let (outside, copies) = (tempfile::tempdir().unwrap(), Copies::default());
+    let file = || copies::Content::File { start: b"x", bytes: 1, mode: 0o644 };
+    copies.add("sos", "etc/cni".as_ref(), copies::Content::Directory);
+    copies.add("sos", "etc/link".as_ref(), copies::Content::Link(outside.path().into()));
+    copies.add("sos", "etc/link/inner".as_ref(), copies::Content::Link("/".into()));
+    copies.add("sos", "etc/link/file".as_ref(), file());
+    copies.add("sos", &outside.path().join("absolute"), file());
+    copies.add("sos", "etc/../../above".as_ref(), file());
+    let (roots, _) = copies.roots();
+    assert!(roots[0].dir.join("etc/link/file").is_file() && !roots[0].dir.join("../above").exists());
+    assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
 }
 
 #[test]

@@ -3,14 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use indicatif::ProgressBar;
 
+use super::copies::{self, Content};
 use super::entry::Entry;
 use super::meter::{Allowance, Metered, peek};
 use super::output::Output;
 use super::pool::Workers;
-use super::{SavedSink, Summary, archive, content, decompress};
+use super::{SavedSink, Summary, content, decompress, tar, zip};
 use crate::model::{Line, LineSink};
 use crate::source::journal;
 
@@ -31,7 +33,7 @@ impl<'a, 'b> Unpacker<'a, 'b> {
 
     pub fn file(mut self, entry: &Entry, file: File, progress: &ProgressBar) {
         let mut start = [0; 4];
-        if file.read_exact_at(&mut start, 0).is_err() || !archive::is_zip(&start) {
+        if file.read_exact_at(&mut start, 0).is_err() || !zip::is_zip(&start) {
             return self.stream(entry, &mut progress.wrap_read(file));
         }
         let bytes = file.metadata().map_or(0, |metadata| metadata.len());
@@ -73,10 +75,10 @@ impl<'a, 'b> Unpacker<'a, 'b> {
             let entry = Entry { layers: entry.layers + 1, ..entry.clone() };
             return self.peel(&entry, &mut self.allowance.limit(decoder));
         }
-        if archive::is_tar(&head) {
+        if tar::is_tar(&head) {
             self.tar(entry, input)
-        } else if archive::is_zip(&head) {
-            self.zip(entry, archive::spool(input)?)
+        } else if zip::is_zip(&head) {
+            self.zip(entry, zip::spool(input)?)
         } else if head.starts_with(journal::SIGNATURE) {
             self.journal(entry, |sink| journal::read_stream(&entry.name, input, sink));
             Ok(())
@@ -91,6 +93,47 @@ impl<'a, 'b> Unpacker<'a, 'b> {
         let Summary { lines, start, end, unread, warnings, .. } = read(&mut hosts);
         let summary = Summary { lines, start, end, unread, warnings, program: None, ..hosts.summary };
         self.output.end_of_log(summary);
+    }
+
+    /// Copies a directory or a link if it is one of a node's.
+    pub fn copy(&mut self, archive: &Entry, path: &str, content: Content<'_>) {
+        if let Some((copies, (root, path))) = self.output.copies.zip(archive.place_on_node(path)) {
+            copies.add(&root, &path, content);
+        }
+    }
+
+    /// Copies a member if it is one of a node's files, and gives what it has read of it.
+    pub fn copy_member(
+        &mut self,
+        archive: &Entry,
+        path: &str,
+        content: &mut dyn Read,
+        bytes: u64,
+        mode: u32,
+    ) -> io::Result<Vec<u8>> {
+        match archive.place_on_node(path) {
+            Some((root, path)) => self.copy_file(&root, &path, content, bytes, mode),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub fn copy_file(
+        &mut self,
+        root: &str,
+        path: &Path,
+        content: &mut dyn Read,
+        bytes: u64,
+        mode: u32,
+    ) -> io::Result<Vec<u8>> {
+        let mut start = Vec::new();
+        if let Some(copies) = self.output.copies {
+            content.take(copies::MAX_FILE_BYTES).read_to_end(&mut start)?;
+            copies.add(root, path, Content::File { start: &start, bytes, mode });
+            if copies::is_of_kubernetes(path) {
+                self.output.tally.add_node_files();
+            }
+        }
+        Ok(start)
     }
 }
 
