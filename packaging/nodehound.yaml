@@ -119,6 +119,8 @@ spec:
                 fix.cni-bom=dry-run
                 fix.cni-version=dry-run
                 fix.hostname=dry-run
+                fix.hung-runtime=dry-run
+                fix.kubelet-restart=dry-run
                 fix.runtime-restart=dry-run
           ports:
             - {name: http, containerPort: 20259}

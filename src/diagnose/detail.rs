@@ -19,6 +19,8 @@ pub struct Detail {
     pub evidence: Vec<Evidence>,
     /// The names of wordings in the rule files. A later one overrides an earlier one.
     pub variants: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub defers_to_log: bool,
     /// Templates that release 0.1.0 stored. They override the rule files until the probe looks again.
     pub wording: Wording,
     /// The conditions that cannot be judged while this lasts.
@@ -34,6 +36,7 @@ impl Detail {
             evidence: Vec::new(),
             variants: fault.variants.iter().map(|variant| variant.0.into()).collect(),
             wording: Wording::default(),
+            defers_to_log: fault.defers_to_log,
             blinds: fault.blinds.clone(),
         };
         detail.add_evidence(&fault.evidence);

@@ -60,6 +60,7 @@ impl From<Finding> for Episode {
             _ => {}
         }
         episode.detail = Detail {
+            defers_to_log: false,
             severity: Some(old.severity),
             fields: old.fields,
             evidence: old.evidence,

@@ -21,6 +21,11 @@ pub fn describe(timeline: &Timeline, members: &[(&Episode, bool)], context: &Con
         detail.complete_from(&Detail { evidence: comments, ..Detail::default() });
     }
     episodes().for_each(|episode| detail.complete_from(&episode.detail));
+    if let Some(logged) =
+        episodes().find(|episode| leader.detail.defers_to_log && episode.basis == Basis::Log)
+    {
+        detail.variants.extend(logged.detail.variants.iter().cloned());
+    }
     let mut values = context.vocabulary.clone();
     values.extend(detail.fields.clone());
     let summary = detail.template(reason, |wording| &wording.summary).unwrap_or(&reason.summary);

@@ -6,6 +6,7 @@ mod cni;
 pub mod edit;
 mod guard;
 mod hostname;
+mod hung;
 mod limits;
 mod log;
 mod outcome;
@@ -26,12 +27,18 @@ pub use log::{Phase, RepairLog, RepairRecord};
 pub use outcome::Outcome;
 
 use crate::host::Snapshot;
-use crate::model::{Fault, Problem};
+use crate::model::{Fault, ProbeReport, Problem};
 use crate::probe::ProbeKind;
 
 /// Every repair on a node. Each gets its `fix.*` key and its metrics from being listed here.
-pub const REPAIRS: &[&dyn Repair] =
-    &[&cni::AddVersion, &cni::RemoveByteOrderMark, &runtime::RestartForLostWatch, &hostname::RestoreHostname];
+pub const REPAIRS: &[&dyn Repair] = &[
+    &cni::AddVersion,
+    &cni::RemoveByteOrderMark,
+    &runtime::RestartForLostWatch,
+    &hostname::RestoreHostname,
+    &hung::RestartKubelet,
+    &hung::RestartRuntime,
+];
 
 pub fn names() -> Vec<&'static str> {
     REPAIRS.iter().map(|repair| repair.name()).collect()
@@ -52,6 +59,12 @@ pub trait Repair: Sync {
 
     /// Changes nothing. An error is a refusal, and says why.
     fn plan(&self, node: &Snapshot, fault: &Fault) -> Result<Plan>;
+
+    /// Whether a look that no longer finds the fault shows the repair to have worked. A daemon
+    /// that is still starting has no fault, and has proved nothing.
+    fn is_mended(&self, _report: &ProbeReport) -> bool {
+        true
+    }
 
     /// Who is likely to be undoing the repair, if the fault keeps coming back.
     fn culprit(&self, fault: &Fault) -> String;

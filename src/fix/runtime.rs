@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::action::Restart;
 use super::{Plan, Repair};
-use crate::config::Distribution;
-use crate::host::{Layout, Root, Snapshot, systemd};
+use crate::config::{Distribution, RuntimeKind};
+use crate::host::{Layout, Root, Snapshot};
 use crate::model::Fault;
 use crate::probe::ProbeKind;
 use crate::probe::cni::{self, LostWatch};
@@ -29,7 +29,9 @@ impl Repair for RestartForLostWatch {
 
     fn plan(&self, node: &Snapshot, fault: &Fault) -> Result<Plan> {
         let LostWatch { pid, conf_dir } = fault.facts().context("the probe names no process")?;
-        restart(&node.root, &node.layout, *pid, conf_dir)
+        let restart = restart_keeping_pods(&node.root, &node.layout, *pid)?;
+        let summary = format!("restart {}, so that it watches {} again", restart.unit, conf_dir.display());
+        Ok(restart.into_plan(summary))
     }
 
     fn culprit(&self, fault: &Fault) -> String {
@@ -38,34 +40,20 @@ impl Repair for RestartForLostWatch {
     }
 }
 
-fn restart(root: &Root, layout: &Layout, pid: u32, conf_dir: &Path) -> Result<Plan> {
+/// Refuses unless the pods survive a restart of the runtime's unit.
+pub(super) fn restart_keeping_pods(root: &Root, layout: &Layout, pid: u32) -> Result<Restart> {
+    let name = if layout.runtime.kind == RuntimeKind::Crio { "CRI-O" } else { "containerd" };
     let supervised = matches!(layout.distribution, Distribution::K3s | Distribution::Rke2);
-    ensure!(
-        !supervised,
-        "containerd runs under k3s or RKE2, which would restart with it; restart that by hand"
-    );
-    let unit = layout.runtime.unit.as_deref().context("containerd is not run by a systemd unit")?;
-    let state =
-        systemd::unit_state(root, unit).with_context(|| format!("cannot ask systemd about {unit}"))?;
-    ensure!(
-        state.active_state == "active",
-        "{unit} is {}, and a stopped unit is never started",
-        state.active_state
-    );
-    ensure!(
-        state.main_pid == pid,
-        "containerd is not the main process of {unit}, so a restart would take more with it"
-    );
+    ensure!(!supervised, "{name} runs under k3s or RKE2, which would restart with it; restart that by hand");
+    let unit =
+        layout.runtime.unit.as_deref().with_context(|| format!("{name} is not run by a systemd unit"))?;
+    let (restart, state) = Restart::of_main_process(root, unit, pid, name)?;
     ensure!(
         state.kill_mode == "process",
         "{unit} has KillMode={}, so a restart would kill running pods",
         state.kill_mode
     );
-    Ok(Plan {
-        summary: format!("restart {unit}, so that it watches {} again", conf_dir.display()),
-        diff: format!("$ systemctl try-restart {unit}\n"),
-        steps: vec![Restart { unit: unit.into(), pid }.into()],
-    })
+    Ok(restart)
 }
 
 #[cfg(test)]
@@ -82,7 +70,7 @@ mod tests {
             (Distribution::Kubeadm, "not run by a systemd unit"),
         ] {
             let layout = Layout { distribution, ..Layout::default() };
-            let refusal = restart(&root, &layout, 1, Path::new("/etc/cni/net.d")).err().unwrap();
+            let refusal = restart_keeping_pods(&root, &layout, 1).err().unwrap();
             assert!(refusal.to_string().contains(cause), "{refusal}");
         }
     }

@@ -63,8 +63,9 @@ impl Guard<'_> {
         let completed = record.actions.iter().all(|action| action.completes(self.root));
         let mut faults = Vec::new();
         let gone = wait_until(if restarts && completed { GRACE_PERIOD } else { Duration::ZERO }, || {
-            faults = self.look(repair.probe(), &self.snapshot()).faults;
-            find(&faults, repair, record.subject()).is_none()
+            let report = self.look(repair.probe(), &self.snapshot());
+            faults.clone_from(&report.faults);
+            find(&faults, repair, record.subject()).is_none() && repair.is_mended(&report)
         });
         let is_worse = !record.was_critical && self.has_critical(&faults);
         // A restart cannot be taken back, and the other actions must not be reverted without it.

@@ -49,6 +49,8 @@ pub struct Runtime {
     pub docker_socket: Option<PathBuf>,
     /// The main config file, which need not exist, and then its imports or drop-ins.
     pub config_files: Vec<PathBuf>,
+    /// Those of them that do not parse, each as an unreadable source.
+    pub malformed: Vec<Fault>,
     /// Where it keeps images and containers' layers.
     pub root_dir: Option<PathBuf>,
     /// Where it keeps what a reboot discards.
@@ -116,6 +118,8 @@ pub struct Kubelet {
     pub config_file: Option<PathBuf>,
     /// That file, and then the drop-ins in `--config-dir`.
     pub config_files: Vec<PathBuf>,
+    /// Those of its config files that do not parse, each as an unreadable source.
+    pub malformed: Vec<Fault>,
     pub config: KubeletConfig,
     /// The kubeconfig with which it asks for its first certificate.
     pub bootstrap_kubeconfig: Option<PathBuf>,

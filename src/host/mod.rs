@@ -1,5 +1,7 @@
 //! The only door to the node: its files, hostname, processes and systemd.
 
+pub mod call;
+pub mod cri;
 pub mod discover;
 pub mod distributions;
 pub mod exec;
@@ -18,6 +20,7 @@ mod root;
 #[cfg(test)]
 pub mod scratch;
 mod snapshot;
+pub mod suspension;
 pub mod systemd;
 mod vocabulary;
 mod wait;

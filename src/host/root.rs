@@ -66,6 +66,11 @@ impl Root {
         self.live
     }
 
+    /// Whether a kernel stands behind the root, which a scratch tree lacks even if it is called live.
+    pub fn is_running_machine(&self) -> bool {
+        self.live && super::process::is_procfs(&self.join("/proc"))
+    }
+
     /// Whether this process's own system calls, such as `uname`, speak of the node.
     pub fn is_own(&self) -> bool {
         self.live && self.dir == Path::new("/")

@@ -15,3 +15,4 @@ mod tls;
 
 pub use api::{Api, Patch, Route, Tally, runtime, segment};
 pub use error::{Error, Optional};
+pub use tls::provider;

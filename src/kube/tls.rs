@@ -10,16 +10,18 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::{Signer, SigningKey};
 use rustls::{SignatureAlgorithm, SignatureScheme};
 
-/// Call this before a client is built.
 #[allow(
     deprecated,
     reason = "ring is the provider that kube is built with; it only lacks post-quantum ciphers"
 )]
+pub fn provider() -> CryptoProvider {
+    CryptoProvider { key_provider: &OpaqueKeys, ..ring::default_provider() }
+}
+
+/// Call this before a client is built.
 pub fn install_provider() {
     static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| {
-        _ = CryptoProvider { key_provider: &OpaqueKeys, ..ring::default_provider() }.install_default();
-    });
+    INSTALLED.call_once(|| _ = provider().install_default());
 }
 
 #[derive(Debug)]

@@ -28,6 +28,14 @@ pub enum Presence {
     Unknown,
 }
 
+/// The Node's `Ready` condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Readiness {
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
 /// This node as the API server last showed it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApiView {
@@ -41,6 +49,7 @@ pub struct ApiView {
     pub silent_since: Option<Timestamp>,
     /// Whether the Node carries the annotation that pauses repairs, if it could be read.
     pub paused: Option<bool>,
+    pub ready: Option<Readiness>,
     /// During drift: the name that the kubelet would take now, and whether such a Node exists.
     pub twin_name: Option<String>,
     pub twin: Presence,

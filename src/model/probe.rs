@@ -31,6 +31,9 @@ pub struct Fault {
     pub severity: Option<Severity>,
     /// Wordings from the rule files. A later one overrides what an earlier one gives.
     pub variants: Vec<Variant>,
+    /// Whether the wording of a line of the same reason overrides these. A probe may prove that a
+    /// program fails, while only the program's log says how.
+    pub defers_to_log: bool,
     pub evidence: Vec<Evidence>,
     pub wait: Wait,
     pub target: Option<Target>,
@@ -68,6 +71,10 @@ impl Fault {
     pub fn variant(mut self, variant: Variant) -> Self {
         self.variants.push(variant);
         self
+    }
+
+    pub fn deferring_to_log(self) -> Self {
+        Self { defers_to_log: true, ..self }
     }
 
     pub fn wait(self, wait: Wait) -> Self {

@@ -8,6 +8,9 @@ pub mod cluster;
 pub mod cni;
 pub mod identity;
 mod known;
+pub mod kubelet;
+pub mod liveness;
+pub mod runtime;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,6 +26,8 @@ use crate::model::{Fault, ProbeReport, Reasons};
 #[rustfmt::skip]
 pub const PROBES: &[&ProbeKind] = &[
     &identity::KIND,
+    &kubelet::KIND,
+    &runtime::KIND,
     &cni::KIND,
     &changes::KIND,
 ];

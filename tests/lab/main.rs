@@ -17,6 +17,7 @@ mod forgery;
 mod history;
 mod identity;
 mod journal;
+mod liveness;
 mod packages;
 mod pod_logs;
 mod quiet;

@@ -19,6 +19,13 @@ fix:
   # These two mount the D-Bus socket, which gives full control of the node.
   runtimeRestart: dry-run
   hostname: dry-run
+  # These two mount the D-Bus socket as well, and do what runtimeSocket does.
+  kubeletRestart: dry-run
+  hungRuntime: dry-run
+
+# Mounts the directory of containerd's or CRI-O's socket and adds SYS_PTRACE, so that the pod can ask the runtime
+# whether it works and see its files. That socket gives full control of the node.
+runtimeSocket: false
 
 # If set, repairs are on only on the nodes that have a label of this name, with any value.
 canaryLabel: ""

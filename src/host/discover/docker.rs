@@ -9,11 +9,14 @@ use super::flags::{Flags, absolute};
 use super::{runtime, unit};
 use crate::host::process::Process;
 use crate::host::{CgroupDriver, Root, Runtime};
+use crate::model::Fault;
 
 pub struct Config {
     flags: Flags,
     file: PathBuf,
     json: Value,
+    /// The line at which the file stops being JSON.
+    malformed_at: Option<usize>,
 }
 
 /// Where Docker keeps its containers, going by its unit and its config file.
@@ -28,8 +31,13 @@ impl Config {
             None => unit::read(&mut Files::new(root, &[]), "docker.service").command,
         };
         let file = flags.path("config-file").unwrap_or_else(|| "/etc/docker/daemon.json".into());
-        let json = serde_json::from_str(&root.read_text(&file).unwrap_or_default()).unwrap_or_default();
-        Self { flags, file, json }
+        let text = root.read_text(&file).unwrap_or_default();
+        // Docker accepts an empty file, and a byte order mark.
+        let text = text.trim_start_matches('\u{feff}');
+        let parsed = serde_json::from_str::<Value>(text);
+        let malformed_at =
+            parsed.as_ref().err().filter(|_| !text.trim().is_empty()).map(serde_json::Error::line);
+        Self { flags, file, json: parsed.unwrap_or_default(), malformed_at }
     }
 
     /// Docker refuses to start with a setting in both places, so their order does not matter.
@@ -59,6 +67,8 @@ impl Config {
 
     pub(super) fn describe(&self, root: &Root, runtime: &mut Runtime) {
         runtime.config_files = vec![self.file.clone()];
+        let malformed = |line| Fault::unreadable(&self.file, format!("not valid JSON at line {line}"), &[]);
+        runtime.malformed.extend(self.malformed_at.map(malformed));
         runtime.root_dir = Some(self.data_root());
         runtime.state_dir = Some(absolute(self.setting("exec-root").unwrap_or("/var/run/docker")));
         let chosen = self

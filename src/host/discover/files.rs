@@ -17,13 +17,15 @@ pub struct Files<'a> {
     /// What cannot be judged if a file is unreadable.
     blinds: &'static [Condition],
     pub unreadable: Vec<Fault>,
+    /// Those of `unreadable` that were read, but do not parse.
+    pub malformed: Vec<Fault>,
     /// The files that were read.
     pub read: Vec<PathBuf>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(root: &'a Root, blinds: &'static [Condition]) -> Self {
-        Self { root, blinds, unreadable: Vec::new(), read: Vec::new() }
+        Self { root, blinds, unreadable: Vec::new(), malformed: Vec::new(), read: Vec::new() }
     }
 
     pub fn report(&mut self, path: &Path, error: impl ToString) {
@@ -31,6 +33,17 @@ impl<'a> Files<'a> {
         if !self.unreadable.contains(&fault) {
             self.unreadable.push(fault);
         }
+    }
+
+    pub fn report_malformed(&mut self, path: &Path, error: &str) {
+        self.report(path, error);
+        self.malformed.push(Fault::unreadable(path, error, self.blinds));
+    }
+
+    /// Takes out the files that do not parse. They are their program's fault, which its probe reports.
+    pub fn take_malformed(&mut self) -> Vec<Fault> {
+        self.unreadable.retain(|fault| !self.malformed.contains(fault));
+        std::mem::take(&mut self.malformed)
     }
 
     fn present<T>(&mut self, path: &Path, result: io::Result<T>) -> Option<T> {
@@ -80,7 +93,7 @@ impl<'a> Files<'a> {
 
     pub fn yaml<T: DeserializeOwned + Default>(&mut self, path: impl AsRef<Path>) -> Option<T> {
         let text = self.text(&path)?;
-        parse_yaml(&text).map_err(|error| self.report(path.as_ref(), error)).ok()
+        parse_yaml(&text).map_err(|error| self.report_malformed(path.as_ref(), &error)).ok()
     }
 
     pub fn toml(&mut self, path: &Path) -> Option<toml::Table> {
@@ -89,13 +102,16 @@ impl<'a> Files<'a> {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             format!("not valid TOML at line {}", before.matches('\n').count() + 1)
         };
-        text.parse().map_err(|error| self.report(path, describe(error))).ok()
+        text.parse().map_err(|error| self.report_malformed(path, &describe(error))).ok()
     }
 }
 
 /// The error gives only the line, since the parser's own would quote a file that holds secrets.
 pub fn parse_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
-    match serde_saphyr::from_str::<Option<T>>(text) {
+    // The kubelet only warns of a key that is repeated, and takes its last value.
+    let options =
+        serde_saphyr::options! { duplicate_keys: serde_saphyr::options::DuplicateKeyPolicy::LastWins };
+    match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
         Ok(parsed) => Ok(parsed.unwrap_or_default()),
         Err(error) => Err(match error.location() {
             Some(at) => format!("not the expected YAML at line {}", at.line()),

@@ -105,6 +105,7 @@ pub fn find(
         args: flags.0.iter().skip_while(|word| !word.starts_with('-')).cloned().collect(),
         config_file: flags.path("config"),
         config_files: sources.files.clone(),
+        malformed: [files.take_malformed(), sources.malformed.clone()].concat(),
         config: sources.effective(),
         bootstrap_kubeconfig: flags.path("bootstrap-kubeconfig"),
     };

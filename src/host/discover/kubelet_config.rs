@@ -10,6 +10,7 @@ use super::files::Files;
 use super::flags::{Flags, absolute};
 use super::launch::Launch;
 use crate::host::{CgroupDriver, KubeletConfig, Root, Threshold};
+use crate::model::Fault;
 
 const HEALTHZ_PORT: u16 = 10248;
 const SERVING_PORT: u16 = 10250;
@@ -23,11 +24,12 @@ pub struct Sources<'a> {
     /// The flags that stand for what k3s or RKE2 chooses when nothing else does.
     presets: &'a Flags,
     pub files: Vec<PathBuf>,
+    pub malformed: Vec<Fault>,
     is_complete: bool,
 }
 
 impl<'a> Sources<'a> {
-    /// A file that does not parse is skipped, since the kubelet's own fatal line reports it.
+    /// A file that does not parse is skipped, and noted in `malformed`.
     pub fn read(root: &Root, launch: &'a Launch) -> Self {
         let (flags, presets, mut reader) = (&launch.flags, &launch.presets, Files::new(root, &[]));
         let dir = flags.path("config-dir").or(presets.path("config-dir"));
@@ -45,7 +47,7 @@ impl<'a> Sources<'a> {
                 }
             }
         }
-        Self { flags, document, presets, files, is_complete }
+        Self { flags, document, presets, files, malformed: reader.malformed, is_complete }
     }
 
     /// A setting in the spelling of its flag, so a list is `a,b` and a map is `a<1,b<2`.

@@ -105,6 +105,12 @@ fn describe(root: &Root, settings: &Settings, processes: &[Process]) -> Layout {
     layout
 }
 
+/// The release of the kubelet. Its program is asked once for each process.
+pub fn kubelet_version(node: &super::Snapshot) -> Option<super::Version> {
+    let kubelet = &node.layout.kubelet;
+    version::of(&node.root, kubelet.binary.as_ref()?, kubelet.pid.zip(kubelet.started), &["kubelet"])
+}
+
 /// A unit's full name, from what a person may write.
 fn service_name(unit: &str) -> String {
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))

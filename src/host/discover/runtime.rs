@@ -168,6 +168,7 @@ pub fn find(
             }
         }
     };
+    runtime.malformed.extend(files.take_malformed());
     if has_shim {
         runtime.socket.get_or_insert_with(|| "/var/run/cri-dockerd.sock".into());
     }

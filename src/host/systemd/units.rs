@@ -30,6 +30,8 @@ trait Unit {
     #[zbus(property(emits_changed_signal = "false"))]
     fn sub_state(&self) -> zbus::Result<String>;
     #[zbus(property(emits_changed_signal = "false"))]
+    fn job(&self) -> zbus::Result<(u32, OwnedObjectPath)>;
+    #[zbus(property(emits_changed_signal = "false"))]
     fn unit_file_state(&self) -> zbus::Result<String>;
     #[zbus(property(emits_changed_signal = "false"))]
     fn freezer_state(&self) -> zbus::Result<String>;
@@ -67,6 +69,8 @@ pub struct UnitState {
     pub active_state: String,
     /// `running`, `dead`, `auto-restart` and so on.
     pub sub_state: String,
+    /// Whether a start, a stop or a restart of it is queued or under way.
+    pub has_job: bool,
     /// `enabled`, `disabled`, `static` and so on. It is empty for a unit with no file.
     pub unit_file_state: String,
     /// `running`, `freezing`, `frozen` or `thawing`. systemd has it from release 246.
@@ -89,10 +93,13 @@ pub fn unit_state(root: &Root, name: &str) -> Result<UnitState> {
     with_bus(root, TIMEOUT, async |bus| {
         let path = ManagerProxy::new(bus).await?.load_unit(name).await?;
         let (unit, service) = (UnitProxy::new(bus, &path).await?, ServiceProxy::new(bus, &path).await?);
+        // A restart moves on between two questions, so its job is looked for before and after the state.
+        let had_job = unit.job().await?.0 != 0;
         Ok(UnitState {
             load_state: unit.load_state().await?,
             active_state: unit.active_state().await?,
             sub_state: unit.sub_state().await?,
+            has_job: had_job || unit.job().await?.0 != 0,
             // systemd fails to give this where it cannot read a unit's links.
             unit_file_state: unit.unit_file_state().await.unwrap_or_default(),
             freezer_state: unit.freezer_state().await.ok(),

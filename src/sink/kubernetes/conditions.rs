@@ -11,13 +11,16 @@ use super::{Feedback, Wanted};
 use crate::kube::node::{self, Node, NodeCondition, whole_seconds};
 use crate::kube::{Api, Error};
 use crate::model::text::clean_line;
-use crate::model::{ApiView, Condition, ConditionState, ConditionStatus, Presence};
+use crate::model::{ApiView, Condition, ConditionState, ConditionStatus, Presence, Readiness};
 
 const HEARTBEAT: Duration = Duration::from_mins(5);
 /// A message that changes under the same status and reason waits this long after the last write.
 const REWORDING: Duration = Duration::from_secs(30);
 /// How often to look for a Node that does not exist.
 const ABSENT: Duration = Duration::from_secs(25);
+/// How often to read a Node that is not Ready, so that its recovery is seen. It is slower than the
+/// budget for requests refills, so it never delays a write.
+const NOT_READY: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// What the server holds, as far as we know.
@@ -47,6 +50,8 @@ pub struct Conditions {
     since: BTreeMap<Condition, (ConditionStatus, Timestamp)>,
     known: Option<Known>,
     answered: Question,
+    /// When to read the Node again, while it is not Ready.
+    read_again: Option<Instant>,
 }
 
 impl Conditions {
@@ -127,6 +132,13 @@ impl Conditions {
             None => (Presence::Unknown, None),
         };
         self.answered = Question::of(turn.wanted);
+        let ready = node.and_then(|node| node.condition("Ready")).map(|ready| Readiness {
+            status: ready.status.clone(),
+            reason: ready.reason.clone(),
+            message: clean_line(&ready.message, MAX_MESSAGE_BYTES),
+        });
+        let is_not_ready = ready.as_ref().is_some_and(|ready| ready.status != "True");
+        self.read_again = is_not_ready.then(|| turn.now + jittered(NOT_READY));
         (turn.feedback)(Feedback::View(ApiView {
             time,
             name: turn.node.into(),
@@ -135,6 +147,7 @@ impl Conditions {
             system_uuid: node.and_then(Node::system_uuid),
             silent_since: node.and_then(Node::silent_since),
             paused: node.map(Node::repairs_paused),
+            ready,
             twin_name,
             twin,
             twin_system_uuid: twin_node.as_ref().and_then(Node::system_uuid),
@@ -154,8 +167,9 @@ fn look_up(api: &Api, name: &str) -> Result<(Presence, Option<Node>), Error> {
     }
 }
 
-impl Job for Conditions {
-    fn due(&mut self, wanted: &Wanted, now: Instant) -> Option<Instant> {
+impl Conditions {
+    /// When the conditions have to be written, or read because it is not known what the server holds.
+    fn next_update(&mut self, wanted: &Wanted, now: Instant) -> Option<Instant> {
         for state in &wanted.conditions {
             if self.since.get(&state.condition).is_none_or(|(status, _)| *status != state.status) {
                 self.since.insert(state.condition.clone(), (state.status, whole_seconds(Timestamp::now())));
@@ -176,8 +190,20 @@ impl Job for Conditions {
         });
         changes.chain([known.expires]).min()
     }
+}
+
+impl Job for Conditions {
+    fn due(&mut self, wanted: &Wanted, now: Instant) -> Option<Instant> {
+        self.next_update(wanted, now).into_iter().chain(self.read_again).min()
+    }
 
     fn work(&mut self, turn: &Turn<'_>) -> Result<(), Error> {
+        if self.next_update(turn.wanted, turn.now).is_some_and(|due| due > turn.now) {
+            // Only the view is wanted, so the time of the next heartbeat stays as it is.
+            let asked = Timestamp::now();
+            let (presence, node) = look_up(turn.api, turn.node)?;
+            return self.show(turn, asked, presence, node.as_ref());
+        }
         let exists = self.known.as_ref().is_some_and(|known| known.conditions.is_some());
         if exists && !turn.wanted.conditions.is_empty() && self.answered == Question::of(turn.wanted) {
             self.write(turn)

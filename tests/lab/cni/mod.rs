@@ -44,6 +44,7 @@ fn check_agrees_with_real_pods() {
     cases(include_str!("pods.txt")).for_each(|case| judge(case, true));
     // It would go on tearing down the failed pods, on the bridge that the next case needs.
     node.sh("systemctl stop kubelet");
+    node.write("/etc/nodehound/config.toml", "silence = ['KubeletStopped']");
     cases(include_str!("sandboxes.txt")).for_each(|case| judge(case, false));
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 

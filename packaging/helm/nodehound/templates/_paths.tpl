@@ -1,10 +1,11 @@
 {{/*
 The host's directories to mount, as a YAML map from each path to whether it is writable.
-Takes the root context as "root", and whether the "cni" config and "dbus" are to be writable.
+Takes the root context as "root", whether the "cni" config and "dbus" are to be writable, and whether
+the "runtime" may be called.
 
-None holds a pod's volume, which rules out /var/lib/kubelet, or a socket, which rules out /run: a
-read-only mount does not stop anyone from connecting. Each is above the directory that matters, so
-that it survives that directory being replaced.
+By default none holds a pod's volume, which rules out /var/lib/kubelet, or a socket, which rules
+out /run: a read-only mount does not stop anyone from connecting. Each is above the directory that
+matters, so that it survives that directory being replaced.
 */}}
 {{- define "nodehound.hostPaths" -}}
 {{- $values := .root.Values.hostPaths }}
@@ -31,6 +32,14 @@ that it survives that directory being replaced.
   "openshift4" (list "/etc/kubernetes/cni")
 ) $distribution | default (list "/etc/cni") }}
 {{- if $values.cniConfig }}{{ $cni = list $values.cniConfig }}{{ end }}
+{{- $sockets := get (dict
+  "k3s" (list "/run/k3s/containerd")
+  "microk8s" (list "/var/snap/microk8s/common/run")
+  "openshift3" (list "/run/crio")
+  "openshift4" (list "/run/crio")
+  "rke2" (list "/run/k3s/containerd")
+) $distribution | default (list "/run/containerd" "/run/crio") }}
+{{- if .runtime }}{{ $read = concat $read $sockets }}{{ end }}
 
 {{- $paths := dict }}
 {{- range concat $everywhere $read $values.extra }}{{ $_ := set $paths . false }}{{ end }}

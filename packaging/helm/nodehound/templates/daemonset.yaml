@@ -11,13 +11,16 @@
   {{- $_ := set $fix $repair $mode }}
 {{- end }}
 {{- $cni := or (eq $fix.cniVersion "on") (eq $fix.cniBom "on") }}
-{{- $dbus := or (eq $fix.runtimeRestart "on") (eq $fix.hostname "on") }}
-{{- $paths := include "nodehound.hostPaths" (dict "root" . "cni" $cni "dbus" $dbus) | fromYaml }}
+{{- /* An upgrade with --reuse-values lacks the newer keys, and nil cannot be compared with a string. */}}
+{{- $hung := has "on" (list $fix.kubeletRestart $fix.hungRuntime) }}
+{{- $dbus := or (eq $fix.runtimeRestart "on") (eq $fix.hostname "on") $hung }}
+{{- $runtime := or .Values.runtimeSocket $hung }}
+{{- $paths := include "nodehound.hostPaths" (dict "root" . "cni" $cni "dbus" $dbus "runtime" $runtime) | fromYaml }}
 
-{{- /* To keep a replaced file's owner, and to see the runtime's watches in /proc. */}}
+{{- /* To keep a replaced file's owner, and to see the runtime's watches and files in /proc. */}}
 {{- $capabilities := list }}
 {{- if $cni }}{{ $capabilities = list "CHOWN" "DAC_OVERRIDE" "FOWNER" }}{{ end }}
-{{- if eq $fix.runtimeRestart "on" }}{{ $capabilities = append $capabilities "SYS_PTRACE" }}{{ end }}
+{{- if or (eq $fix.runtimeRestart "on") $runtime }}{{ $capabilities = append $capabilities "SYS_PTRACE" }}{{ end }}
 
 {{- /* The runtimes' default AppArmor profile denies D-Bus. */}}
 {{- $appArmorField := semverCompare ">=1.30.0-0" $kubernetes }}

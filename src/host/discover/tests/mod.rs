@@ -293,8 +293,11 @@ fn a_file_that_cannot_be_read_is_reported_without_its_content() {
     node.remove(config);
     symlink(config, node.path(config)).unwrap();
     let found = layout(&node);
-    let blinded: Vec<_> = found.unreadable.iter().flat_map(|fault| fault.blinds.clone()).collect();
-    assert_eq!(blinded, [Condition::IDENTITY, Condition::CNI]);
+    let blinded = |faults: &[crate::model::Fault]| {
+        faults.iter().flat_map(|fault| fault.blinds.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(blinded(&found.kubelet.malformed), [Condition::IDENTITY]);
+    assert_eq!(blinded(&found.unreadable), [Condition::CNI]);
     assert_eq!(found.kubelet.naming, Naming::Unknown);
     assert!(!format!("{found:?}").contains("hunter2"));
 }
