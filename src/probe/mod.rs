@@ -10,6 +10,7 @@ pub mod identity;
 mod known;
 pub mod kubelet;
 pub mod liveness;
+pub mod network;
 pub mod runtime;
 
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ pub const PROBES: &[&ProbeKind] = &[
     &kubelet::KIND,
     &runtime::KIND,
     &cni::KIND,
+    &network::KIND,
     &changes::KIND,
 ];
 

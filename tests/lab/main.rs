@@ -18,6 +18,7 @@ mod history;
 mod identity;
 mod journal;
 mod liveness;
+mod network;
 mod packages;
 mod pod_logs;
 mod quiet;

@@ -27,6 +27,9 @@ fix:
 # whether it works and see its files. That socket gives full control of the node.
 runtimeSocket: false
 
+# Gives the pod NET_ADMIN, without which the firewall cannot be read. That right also allows changing it.
+readFirewall: false
+
 # If set, repairs are on only on the nodes that have a label of this name, with any value.
 canaryLabel: ""
 

@@ -1,19 +1,24 @@
-//! The node's links, addresses and routes, as the kernel gives them. Nothing here changes them.
+//! The node's links, addresses, routes and nftables, as the kernel gives them. Nothing here changes them.
 //!
 //! Each kind of object is one file with one method on [`Netlink`], built on its `dump`.
 
 mod address;
+pub mod attribute;
 mod link;
+mod neighbour;
+pub mod nftables;
 mod route;
+mod rule;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use netlink_packet_core::{
-    DecodeError, Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
+    DecodeError, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
     NetlinkBuffer, NetlinkHeader,
 };
 use netlink_sys::Socket;
@@ -21,8 +26,11 @@ use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::poll::{PollFd, PollFlags, poll};
 
 pub use self::address::Address;
-pub use self::link::Link;
-pub use self::route::{MAIN_TABLE, NextHop, Route};
+pub use self::link::{Link, Peer, Vxlan};
+pub use self::neighbour::Neighbour;
+pub use self::route::{MAIN_TABLE, NextHop, Route, RouteType};
+pub use self::rule::{PolicyRule, RuleAction};
+pub use self::verdict::{Query, Way};
 use super::{Root, process};
 
 const TIMEOUT_MILLIS: u16 = 2000;
@@ -61,9 +69,19 @@ impl Netlink {
         request: &impl Emitable,
         parse: impl Fn(&[u8]) -> Result<Option<T>, DecodeError>,
     ) -> io::Result<Vec<T>> {
+        self.dump_from(NETLINK_ROUTE, kind, &emit(request), parse)
+    }
+
+    fn dump_from<T>(
+        self,
+        protocol: isize,
+        kind: u16,
+        request: &[u8],
+        parse: impl Fn(&[u8]) -> Result<Option<T>, DecodeError>,
+    ) -> io::Result<Vec<T>> {
         for _ in 0..MAX_ATTEMPTS {
             let mut objects = Vec::new();
-            let outcome = exchange(kind, request, &mut |payload| {
+            let outcome = exchange(protocol, kind, NLM_F_DUMP, request, &mut |payload| {
                 objects.extend(parse(payload).map_err(io::Error::other)?);
                 (objects.len() <= MAX_OBJECTS)
                     .then_some(())
@@ -76,21 +94,38 @@ impl Netlink {
         }
         Err(io::Error::other("the network kept changing while it was read"))
     }
+
+    /// Asks for one object, and gives the answer's payload.
+    fn get(self, protocol: isize, kind: u16, request: &[u8]) -> io::Result<Vec<u8>> {
+        let mut answer = Vec::new();
+        exchange(protocol, kind, NLM_F_ACK, request, &mut |payload| {
+            answer = payload.to_vec();
+            Ok(())
+        })?;
+        Ok(answer)
+    }
 }
 
-/// Each dump has a socket of its own, so that the rest of an abandoned one cannot be taken for the next.
+fn emit(header: &impl Emitable) -> Vec<u8> {
+    let mut bytes = vec![0; header.buffer_len()];
+    header.emit(&mut bytes);
+    bytes
+}
+
+/// Each request has a socket of its own, so that the rest of an abandoned one cannot be taken for the next.
 fn exchange(
+    protocol: isize,
     kind: u16,
-    request: &dyn Emitable,
+    flags: u16,
+    request: &[u8],
     take: &mut dyn FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut header = NetlinkHeader::default();
-    let mut buffer = vec![0; header.buffer_len() + request.buffer_len()];
     (header.length, header.message_type, header.flags) =
-        (buffer.len() as u32, kind, NLM_F_REQUEST | NLM_F_DUMP);
-    header.emit(&mut buffer);
-    request.emit(&mut buffer[header.buffer_len()..]);
-    let socket = Socket::new(NETLINK_ROUTE)?;
+        ((header.buffer_len() + request.len()) as u32, kind, NLM_F_REQUEST | flags);
+    let mut buffer = emit(&header);
+    buffer.extend(request);
+    let socket = Socket::new(protocol)?;
     socket.send(&buffer, 0)?;
 
     buffer.reserve(DATAGRAM_BYTES);

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use netlink_packet_core::Parseable;
 use netlink_packet_route::AddressFamily;
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteType};
+pub use netlink_packet_route::route::RouteType;
+use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteHeader, RouteMessage};
 use nix::libc::RTM_GETROUTE;
 
 use super::Netlink;
@@ -19,6 +20,8 @@ pub struct Route {
     pub destination: IpNet,
     /// False for a local, broadcast, blackhole or unreachable route.
     pub is_unicast: bool,
+    pub kind: RouteType,
+    pub metric: u32,
     pub next_hops: Vec<NextHop>,
 }
 
@@ -31,8 +34,13 @@ pub struct NextHop {
 
 impl Netlink {
     pub fn routes(self) -> io::Result<Vec<Route>> {
+        self.routes_where(|_| true)
+    }
+
+    /// Holds only the wanted routes in memory, however many the node has.
+    pub fn routes_where(self, is_wanted: impl Fn(&Route) -> bool) -> io::Result<Vec<Route>> {
         self.dump(RTM_GETROUTE, &RouteHeader::default(), |payload| {
-            Ok(convert(&RouteMessage::parse(payload)?))
+            Ok(convert(&RouteMessage::parse(payload)?).filter(&is_wanted))
         })
     }
 }
@@ -43,10 +51,11 @@ fn convert(RouteMessage { header, attributes, .. }: &RouteMessage) -> Option<Rou
         AddressFamily::Inet6 => IpAddr::from([0_u8; 16]),
         _ => return None,
     };
-    let (mut table, mut next_hops) = (header.table.into(), Vec::new());
+    let (mut table, mut metric, mut next_hops) = (header.table.into(), 0, Vec::new());
     for attribute in attributes {
         match attribute {
             RouteAttribute::Table(number) => table = *number,
+            RouteAttribute::Priority(number) => metric = *number,
             RouteAttribute::Destination(address) => destination = ip(address)?,
             RouteAttribute::Oif(link) => next_hops.push(next_hop(*link, attributes)),
             RouteAttribute::MultiPath(hops) => {
@@ -56,7 +65,8 @@ fn convert(RouteMessage { header, attributes, .. }: &RouteMessage) -> Option<Rou
         }
     }
     let destination = IpNet::new(destination, header.destination_prefix_length).ok()?;
-    Some(Route { table, destination, is_unicast: header.kind == RouteType::Unicast, next_hops })
+    let kind = header.kind;
+    Some(Route { table, destination, is_unicast: kind == RouteType::Unicast, kind, metric, next_hops })
 }
 
 fn next_hop(link: u32, attributes: &[RouteAttribute]) -> NextHop {

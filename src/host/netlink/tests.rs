@@ -18,6 +18,8 @@ fn the_loopback_link_has_its_address_and_its_local_route() {
         table: 255,
         destination: "127.0.0.1/32".parse().unwrap(),
         is_unicast: false,
+        kind: RouteType::Local,
+        metric: 0,
         next_hops: vec![NextHop { link: 1, gateway: None }],
     };
     assert!(netlink.routes().unwrap().contains(&local));

@@ -30,6 +30,8 @@ lease() {
 reload() { : >"$DIR/reload.tmp" && rm "$DIR/reload.tmp"; }
 
 restore() {
+    # The last case's pod runs on for a moment after its deletion, and would be cut off with the bridge.
+    timeout 20 sh -c 'while pgrep -fx "sleep inf" >/dev/null; do sleep 0.1; done' || true
     put <"$GOOD"
     find "$DIR" -mindepth 1 ! -path "$CONF" -delete
     if mountpoint -q "$BIN"; then umount -l "$BIN"; fi

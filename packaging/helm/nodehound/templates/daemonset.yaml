@@ -21,6 +21,7 @@
 {{- $capabilities := list }}
 {{- if $cni }}{{ $capabilities = list "CHOWN" "DAC_OVERRIDE" "FOWNER" }}{{ end }}
 {{- if or (eq $fix.runtimeRestart "on") $runtime }}{{ $capabilities = append $capabilities "SYS_PTRACE" }}{{ end }}
+{{- if .Values.readFirewall }}{{ $capabilities = append $capabilities "NET_ADMIN" }}{{ end }}
 
 {{- /* The runtimes' default AppArmor profile denies D-Bus. */}}
 {{- $appArmorField := semverCompare ">=1.30.0-0" $kubernetes }}

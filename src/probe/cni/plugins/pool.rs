@@ -11,9 +11,11 @@ use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::findings::{EXHAUSTED, NEARLY_FULL, unreadable};
 use crate::probe::cni::node::Node;
+use crate::probe::network::leases;
 
 const MAX_LEASES: usize = 100_000;
 const MAX_SETS: usize = 8;
+const MAX_LEAKS_LISTED: usize = 20;
 const NEARLY_FULL_PERCENT: u128 = 90;
 
 pub struct Range {
@@ -90,7 +92,25 @@ pub fn check(chain: &mut Chain<'_>, network: &str, dir: &Path, sets: &[Vec<Range
         chain.found.row("Pod addresses", Outcome::Fail, &detail);
         let fault =
             fault.field("network", network).field("range", range).field("used", used).field("size", size);
+        let fault = with_leaks(chain.node, dir, set, fault.evidence(dir.display(), detail));
         // After a reboot, the old pods' leases stay until their sandboxes are cleaned up.
-        chain.found.fault(fault.evidence(dir.display(), detail).wait(Wait::Absent));
+        chain.found.fault(fault.wait(Wait::Absent));
     }
+}
+
+fn with_leaks(node: &Node<'_>, dir: &Path, set: &[Range], fault: Fault) -> Fault {
+    let mut leaked = leases::leaked(node.root, node.layout, dir).unwrap_or_default();
+    leaked.retain(|address| set.iter().any(|range| range.offers(*address)));
+    let Some(first) = leaked.first() else { return fault };
+    let mut listed: Vec<_> = leaked.iter().take(MAX_LEAKS_LISTED).map(IpAddr::to_string).collect();
+    if leaked.len() > MAX_LEAKS_LISTED {
+        listed.push(format!("and {} more", leaked.len() - MAX_LEAKS_LISTED));
+    }
+    let is_full = fault.reason == EXHAUSTED;
+    fault
+        .variant(if is_full { variant::ipam_exhausted::LEAKED } else { variant::ipam_nearly_full::LEAKED })
+        .field("leaked", leaked.len())
+        .field("lease", dir.join(first.to_string()).display())
+        .field("lock", dir.join("lock").display())
+        .evidence("leaked", listed.join(" "))
 }

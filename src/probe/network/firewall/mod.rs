@@ -1,0 +1,118 @@
+//! The firewall, in nftables and in legacy iptables. It is security policy, and is never changed.
+//!
+//! `nft` and `legacy` read both into one form of `rule`, and `walk` follows imagined packets through it.
+
+mod bridge;
+mod drops;
+mod extension;
+mod legacy;
+mod nat;
+mod nft;
+mod rule;
+mod ruleset;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::io;
+use std::sync::Arc;
+
+use self::nat::Results;
+use self::rule::Rule;
+use self::ruleset::{Ruleset, Table};
+use super::tunnel::Reached;
+use super::view::View;
+use super::{BACKENDS_MIXED, BRIDGE_NETFILTER_OFF, FIREWALL_DROPS, NAT_LOST, conclude};
+use crate::model::{Check, Fault, Outcome, ProbeReport, Scope};
+
+const ROW: &str = "Firewall";
+const SERVICES: &str = "KUBE-SERVICES";
+
+#[derive(Default)]
+pub struct Firewall {
+    ruleset: Ruleset,
+    results: Results,
+}
+
+struct Judge<'a> {
+    view: &'a View<'a>,
+    ruleset: &'a Ruleset,
+}
+
+impl Firewall {
+    pub fn check(&mut self, view: &View<'_>, peers: &[Reached], report: &mut ProbeReport) {
+        let Err(error) = self.judge(view, peers, report) else { return };
+        let why = match error.kind() {
+            io::ErrorKind::PermissionDenied if view.root.is_own() => "reading it takes CAP_NET_ADMIN".into(),
+            io::ErrorKind::PermissionDenied => {
+                "reading it takes CAP_NET_ADMIN: set the chart's readFirewall".into()
+            }
+            _ => error.to_string(),
+        };
+        report.checked.push(Check::new(ROW, Outcome::Unknown, why));
+        report
+            .unknown
+            .extend([FIREWALL_DROPS, NAT_LOST, BACKENDS_MIXED, BRIDGE_NETFILTER_OFF].map(Scope::from));
+    }
+
+    fn judge(&mut self, view: &View<'_>, peers: &[Reached], report: &mut ProbeReport) -> io::Result<()> {
+        self.ruleset.refresh(view.root, view.netlink)?;
+        self.results.refresh(view.root);
+        let judge = Judge { view, ruleset: &self.ruleset };
+        let (dropped, doubt) = judge.drops(peers)?;
+        let (lost, unfiltered) = (judge.lost_nat(&self.results)?, judge.bridge_netfilter()?);
+        if (dropped.is_some() || lost.is_some() || unfiltered.is_some())
+            && !self.ruleset.is_current(view.netlink)
+        {
+            return Err(io::Error::other("the rules changed while they were read"));
+        }
+        // The reason is not called unknown here, since that would keep a mended drop open for ever.
+        match doubt {
+            Some(walk::Dropper { table, chain, .. }) => {
+                let why = format!(
+                    "{chain} in the table {} may drop pods' packets, by rules that cannot be judged",
+                    table.name
+                );
+                report.checked.push(Check::new(ROW, Outcome::Unknown, why));
+            }
+            None => conclude(report, ROW, "lets the pods' packets pass", dropped),
+        }
+        conclude(report, "Pod NAT", "no rule is known to be lost", lost);
+        for (name, fault) in [("Bridge netfilter", unfiltered), ("iptables backends", judge.mixed_backends())]
+        {
+            if fault.is_some() {
+                conclude(report, name, "", fault);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Judge<'_> {
+    fn rules(&self, table: &Table, chain: &str) -> io::Result<Arc<[Rule]>> {
+        self.ruleset.rules(self.view.netlink, table, chain)
+    }
+
+    fn mixed_backends(&self) -> Option<Fault> {
+        let has = |is_legacy, landmark| self.ruleset.has(is_legacy, landmark);
+        let fault = Fault::new(BACKENDS_MIXED);
+        let in_legacy = match (has(true, SERVICES), has(false, SERVICES)) {
+            (true, true) => return Some(fault),
+            (false, false) => return None,
+            (in_legacy, _) => in_legacy,
+        };
+        let own = match self.view.addon.name {
+            "flannel" => "FLANNEL-",
+            "Calico" => "cali-",
+            _ => return None,
+        };
+        let backend = |is_legacy| if is_legacy { "iptables-legacy" } else { "iptables-nft" };
+        (has(!in_legacy, own) && !has(in_legacy, own)).then(|| {
+            let fault = fault.variant(crate::model::variant::iptables_backends_mixed::ADD_ON);
+            fault
+                .field("addon", self.view.addon.name)
+                .field("proxy", backend(in_legacy))
+                .field("other", backend(!in_legacy))
+        })
+    }
+}
