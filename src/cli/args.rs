@@ -47,6 +47,8 @@ pub enum Format {
     Json,
     /// One line from check, scan or status, for node-problem-detector's custom plugin monitor
     Brief,
+    /// One self-contained page with a timeline, from scan or history
+    Html,
 }
 
 impl Common {

@@ -144,7 +144,7 @@ pub fn run(common: &Common, name: &str) -> Result<ExitCode> {
         Explanation::of(reason.ok_or_else(|| anyhow!(catalogue.unknown_reason(name)))?, &catalogue);
     match common.format() {
         Format::Json => output::print_json(&explanation)?,
-        Format::Text | Format::Brief => output::print(&explanation.text(Style::for_stdout()))?,
+        _ => output::print(&explanation.text(Style::for_stdout()))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -60,7 +60,7 @@ pub fn run(common: &Common, args: &args::History) -> Result<ExitCode> {
     report.changes.sort_by_key(|mark| mark.time);
 
     if common.format() != Format::Text {
-        return output::report(&report, "", common.format(), args.threshold.fail_on);
+        return output::report(&report, &output::on_node(&report), common.format(), args.threshold.fail_on);
     }
     output::print(&Style::for_stdout().history(&report))?;
     let fails = |problem: &Problem| {

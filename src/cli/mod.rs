@@ -80,6 +80,12 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
     if !matches!(command, Command::Run(_)) {
         output::log_to_stderr();
     }
+    let has_page = matches!(&command, Command::History(_) | Command::Check(_) | Command::Status(_))
+        || matches!(&command, Command::Scan(args) if !args.lines);
+    anyhow::ensure!(
+        has_page || common.format() != args::Format::Html,
+        "-o html is for scan, history, check and status"
+    );
     match command {
         Command::Scan(args) => scan::run(&common, &args),
         Command::Explain { reason } => explain::run(&common, &reason),

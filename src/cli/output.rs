@@ -67,6 +67,7 @@ pub fn report(report: &Report, scope: &str, format: Format, fail_on: FailOn) -> 
     match (format, failing) {
         (Format::Json, _) => print_json(report)?,
         (Format::Text, _) => print(&text(report, &open, scope))?,
+        (Format::Html, _) => print(&crate::sink::html::page(report, scope))?,
         (Format::Brief, Some(problem)) => print(&format!("{}: {}\n", problem.reason, problem.headline()))?,
         (Format::Brief, None) => print("nodehound finds no problem\n")?,
     }

@@ -12,7 +12,7 @@ pub fn destination(common: &Common) -> Destination {
     match common.output {
         None => Destination::detect(),
         Some(Format::Json) => Destination::Json,
-        Some(Format::Text | Format::Brief) => Destination::Text,
+        Some(_) => Destination::Text,
     }
 }
 

@@ -35,7 +35,9 @@ pub fn print(scanned: Scanned, format: Format, fail_on: args::FailOn) -> Result<
     scanned.warnings.iter().for_each(|warning| output::warn(&printable(warning)));
     let nodes = if scanned.nodes > 1 { format!(" of {} nodes", scanned.nodes) } else { String::new() };
     let scope = format!("in {}{nodes}", counted(scanned.lines as usize, "line"));
-    output::report(&scan::by_cause(scanned.report), &scope, format, fail_on)
+    // The page draws a lane for each node, so it needs each node's own problems.
+    let report = if format == Format::Html { scanned.report } else { scan::by_cause(scanned.report) };
+    output::report(&report, &scope, format, fail_on)
 }
 
 #[derive(Serialize)]

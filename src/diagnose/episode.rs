@@ -64,8 +64,9 @@ pub struct Episode {
     pub answer: Option<Detail>,
     /// The symptoms that have ended while this went on.
     pub past_symptoms: Vec<Explained>,
-    /// Whether one of those had served its hold, which then counts for this episode too.
-    pub outlasted_symptom: bool,
+    /// Whether its hold was served in a way that its own times no longer show: by one of those
+    /// symptoms, or before the clock was set back.
+    pub counts_as_served: bool,
 }
 
 impl Episode {
@@ -90,7 +91,7 @@ impl Episode {
             described_by: (i32::MIN, time),
             answer: None,
             past_symptoms: Vec::new(),
-            outlasted_symptom: false,
+            counts_as_served: false,
         }
     }
 
@@ -121,7 +122,7 @@ impl Episode {
     }
 
     pub fn has_served_hold(&self) -> bool {
-        self.serves(&self.hold) || self.outlasted_symptom
+        self.serves(&self.hold) || self.counts_as_served
     }
 
     /// One workload's own failure is not the node's, however long it lasts and whatever goes with it.
@@ -149,11 +150,9 @@ impl Episode {
     pub fn shown_count(&self) -> u64 {
         if self.is_probed() { 1 } else { self.count }
     }
-}
 
-pub fn add_symptom(symptoms: &mut Vec<Explained>, reason: &str, count: u64) {
-    match symptoms.iter_mut().find(|known| known.reason == reason) {
-        Some(known) => known.count = known.count.saturating_add(count),
-        None => symptoms.push(Explained { reason: reason.into(), count }),
+    pub fn as_symptom(&self) -> Explained {
+        let [first_seen, last_seen] = [self.first, self.last].map(|time| self.is_timed().then_some(time));
+        Explained { reason: self.reason.clone(), count: self.shown_count(), first_seen, last_seen }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::episode::{Basis, Episode, add_symptom};
+use super::episode::{Basis, Episode};
 use super::verdict::Diagnosis;
 use super::{Context, Input, Timeline};
 use crate::model::{Problem, State};
@@ -79,17 +79,12 @@ impl Timeline {
             let outlasting = diagnosis.outlasting(&is_over);
 
             for (survivor, index, was_open) in outlasting {
-                let Episode { reason, past_symptoms, .. } = self.episodes[index].clone();
-                let count = self.episodes[index].shown_count();
-                let survivor = &mut self.episodes[survivor];
-                survivor.outlasted_symptom |=
-                    was_open && !survivor.has_served_hold() && !survivor.is_probed();
-                if survivor.reason != reason {
-                    add_symptom(&mut survivor.past_symptoms, &reason, count);
-                }
-                past_symptoms
-                    .iter()
-                    .for_each(|past| add_symptom(&mut survivor.past_symptoms, &past.reason, past.count));
+                let ended = &self.episodes[index];
+                let symptoms: Vec<_> =
+                    ended.past_symptoms.iter().cloned().chain([ended.as_symptom()]).collect();
+                let cause = &mut self.episodes[survivor];
+                cause.counts_as_served |= was_open && !cause.has_served_hold() && !cause.is_probed();
+                symptoms.into_iter().for_each(|symptom| symptom.add_to(&mut cause.past_symptoms));
             }
             let mut is_over = is_over.into_iter();
             self.episodes.retain(|_| !is_over.next().unwrap_or_default());

@@ -126,7 +126,7 @@ impl Timeline {
         let served: Vec<_> = self.episodes.iter().map(Episode::has_served_hold).collect();
         self.move_times(|time| time.min(now));
         for (episode, served) in self.episodes.iter_mut().zip(served) {
-            episode.outlasted_symptom |= served && !episode.has_served_hold();
+            episode.counts_as_served |= served && !episode.has_served_hold();
         }
         // A hold asks for an unbroken fault, and a reboot breaks it.
         self.episodes.retain(|episode| episode.has_served_hold() || Some(episode.first) >= booted);
@@ -140,7 +140,7 @@ impl Timeline {
         self.episodes.retain(Episode::is_probed);
         for episode in &mut self.episodes {
             (episode.first, episode.last, episode.count, episode.node_started) = (now, now, 0, Some(now));
-            episode.outlasted_symptom = false;
+            episode.counts_as_served = false;
         }
         context.reasons.keys().for_each(|reason| self.clear(reason, now));
         self.mark(Mark::new(MarkKind::Join, now, "node", "the node joined the cluster"));

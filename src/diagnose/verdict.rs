@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::causes::{MISSED_REPEATS, SHORTEST_RHYTHM, SHORTEST_SILENCE};
-use super::episode::{Basis, Episode, add_symptom};
+use super::episode::{Basis, Episode};
 use super::problem::describe;
 use super::time::{after, between};
 use super::{Context, Input, Timeline};
@@ -215,7 +215,7 @@ impl<'a> Diagnosis<'a> {
         let symptoms = self.symptoms_of(root).concat();
         for &index in &symptoms {
             let symptom = self.episodes[index];
-            add_symptom(&mut problem.explains, &symptom.reason, symptom.shown_count());
+            symptom.as_symptom().add_to(&mut problem.explains);
             if self.open[index] {
                 problem.severity =
                     problem.severity.max(symptom.severity(self.context.reasons.get(&symptom.reason)?));
@@ -223,7 +223,7 @@ impl<'a> Diagnosis<'a> {
             }
         }
         for past in root.iter().chain(&symptoms).flat_map(|index| &self.episodes[*index].past_symptoms) {
-            add_symptom(&mut problem.explains, &past.reason, past.count);
+            past.clone().add_to(&mut problem.explains);
         }
         problem.explains.sort_by(|a, b| a.reason.cmp(&b.reason));
         Some(problem)

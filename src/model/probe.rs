@@ -102,6 +102,18 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// The word that people are shown.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Found => "found",
+            Self::Pass => "ok",
+            Self::Fail => "FAILED",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 /// One row of what `check` looked at.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Check {

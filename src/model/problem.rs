@@ -31,6 +31,22 @@ pub enum State {
 pub struct Explained {
     pub reason: String,
     pub count: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_seen: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<Timestamp>,
+}
+
+impl Explained {
+    /// Adds this to a list that has one entry for each reason.
+    pub fn add_to(self, symptoms: &mut Vec<Self>) {
+        let Some(known) = symptoms.iter_mut().find(|known| known.reason == self.reason) else {
+            return symptoms.push(self);
+        };
+        known.count = known.count.saturating_add(self.count);
+        known.first_seen = known.first_seen.into_iter().chain(self.first_seen).min();
+        known.last_seen = known.last_seen.max(self.last_seen);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

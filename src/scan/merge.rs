@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Explained, Problem, Report, State};
+use crate::model::{Problem, Report, State};
 use crate::source::bundle::first_label;
 
 const MAX_PODS: usize = 20;
@@ -74,10 +74,5 @@ fn join(entry: &mut Problem, mut other: Problem) {
     entry.provisional &= other.provisional;
     other.pods.retain(|pod| !entry.pods.contains(pod));
     entry.pods.extend(other.pods.into_iter().take(MAX_PODS.saturating_sub(entry.pods.len())));
-    for Explained { reason, count } in other.explains {
-        match entry.explains.iter_mut().find(|symptom| symptom.reason == reason) {
-            Some(symptom) => symptom.count = symptom.count.saturating_add(count),
-            None => entry.explains.push(Explained { reason, count }),
-        }
-    }
+    other.explains.into_iter().for_each(|symptom| symptom.add_to(&mut entry.explains));
 }

@@ -2,6 +2,7 @@
 
 pub mod board;
 mod history;
+pub mod html;
 pub mod kubernetes;
 pub mod local;
 pub mod metrics;

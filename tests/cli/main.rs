@@ -17,6 +17,7 @@ mod errors;
 mod exports;
 mod followed_files;
 mod fuzzed;
+mod html;
 mod incidents;
 mod kernel_and_addons;
 mod lab_logs;

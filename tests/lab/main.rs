@@ -8,6 +8,7 @@
 
 mod harness;
 
+mod browser;
 mod chart;
 mod clock;
 mod cluster;

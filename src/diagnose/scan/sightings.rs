@@ -107,7 +107,7 @@ impl Sightings {
 /// files. A line that several files hold is then kept only from the one that has it most often.
 pub fn sort(sightings: &mut Vec<Sighting>) {
     /// A failure and a recovery of the same moment are taken to have come in that order.
-    fn rank(seen: &Sighting) -> (HostId, Option<(Timestamp, bool, Option<&str>)>) {
+    fn rank(seen: &Sighting) -> impl Ord + '_ {
         let is_recovery = seen.signal.meaning.failure().is_none();
         (seen.host, seen.signal.time.map(|_| (seen.first, is_recovery, seen.text())))
     }

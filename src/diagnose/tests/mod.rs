@@ -163,7 +163,15 @@ fn a_cause_logged_once_opens_with_its_symptom_and_lasts_as_long() {
     node.log(0, "cause /a");
     node.repeat(5..=3600, "symptom");
     assert_eq!(node.news, ["125 opened Cause"]);
-    assert_eq!(node.problems()[0].explains, [Explained { reason: "Symptom".into(), count: 720 }]);
+    assert_eq!(
+        node.problems()[0].explains,
+        [Explained {
+            reason: "Symptom".into(),
+            count: 720,
+            first_seen: Some(at(5)),
+            last_seen: Some(at(3600))
+        }]
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::hostname::STATIC_FILE;
+use crate::host::hostname::{self, STATIC_FILE};
 use crate::host::{Root, Snapshot, is_absent};
 use crate::model::text::{clean_line, counted, diff, mask_values, sha256};
 use crate::model::{Condition, Mark, MarkKind};
@@ -105,6 +105,12 @@ impl Files {
             changed: Some(changed),
         };
         match self.configs.insert(key.clone(), new) {
+            // The masking would hide the name, which is no secret.
+            Some(old) if old.sha256 != hash && path == Path::new(STATIC_FILE) => {
+                let name =
+                    hostname::read_static(&node.root).ok().flatten().unwrap_or_else(|| "no name".into());
+                Some(edit(&key, &format!("was set to {name}"), changed, part, None))
+            }
             Some(old) if old.sha256 != hash => {
                 Some(edit(&key, "changed", changed, part, old.masked.zip(masked)))
             }

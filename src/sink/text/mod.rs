@@ -159,12 +159,13 @@ impl Style {
     pub fn checks(self, checks: &[Check]) -> String {
         let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
         let row = |check: &Check| {
-            let outcome = match check.outcome {
-                Outcome::Found => self.dim("found  "),
-                Outcome::Pass => self.paint("32", "ok     "),
-                Outcome::Fail => self.paint("31", "FAILED "),
-                Outcome::Unknown => self.paint("33", "unknown"),
+            let colour = match check.outcome {
+                Outcome::Found => "2",
+                Outcome::Pass => "32",
+                Outcome::Fail => "31",
+                Outcome::Unknown => "33",
             };
+            let outcome = self.paint(colour, &format!("{:7}", check.outcome.label()));
             format!("  {outcome}  {:width$}  {}\n", check.name, check.detail)
         };
         checks.iter().map(row).collect()
