@@ -1,4 +1,5 @@
-//! Finds plain texts of which a pattern's every match must hold one. build.rs includes this file too.
+//! Finds a pattern's required literals: a set of plain texts of which every match contains at least
+//! one. The prefilter searches for these instead of running the pattern. build.rs includes this file too.
 
 use std::cmp::Reverse;
 
@@ -14,7 +15,8 @@ const RARE_LENGTH: usize = 26;
 const SHORTEST_USEFUL: usize = 10;
 
 /// What a healthy node logs all day, as pods start, fail their probes and go.
-pub const EVERYDAY: [&str; 14] = [
+pub const EVERYDAY: [&str; 15] = [
+    " probe failed",
     ": connect: connection refused",
     ": no such file or directory",
     " not found",

@@ -205,8 +205,8 @@ impl Prefilter {
     }
 }
 
-/// Anchors each literal where it has least in common with everyday lines and with the others, since
-/// the words that many failures share are those of healthy lines too.
+/// Chooses the part of each literal by which it is looked up. That is the part that is rarest in everyday
+/// lines and in the other literals, since the words that many failures share are in healthy lines too.
 fn anchors(literals: &[Literal], stride: usize) -> Vec<Anchor> {
     let grams_of = |text: &[u8]| (0..).map_while(|at| gram_at(text, at)).collect::<Vec<_>>();
     let grams = |literal: &Literal| grams_of(&literal.text);

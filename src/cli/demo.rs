@@ -11,7 +11,7 @@ use crate::demo::{DaemonProcess, SampleNode, sample};
 use crate::model::{Change, ChangeKind};
 use crate::sink::text::Style;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const FQDN: &str = "worker128.lab.example.com";
 
 struct Stage {
@@ -32,7 +32,7 @@ impl Stage {
         let mut left = kinds.to_vec();
         while let Some(awaited) = left.first() {
             let silent = || format!("the daemon did not report {reason} as {}", awaited.as_str());
-            let change = self.daemon.next_change(PATIENCE).with_context(silent)?;
+            let change = self.daemon.next_change(TIMEOUT).with_context(silent)?;
             self.show(&change)?;
             left.retain(|kind| (*kind, reason) != (change.change, &change.problem.reason));
         }
@@ -73,7 +73,7 @@ pub fn run(format: Format) -> Result<ExitCode> {
     ))?;
     let mut status = Command::new(&program);
     status.args(["status", "--config"]).arg(node.config()).env_remove(SET_VARIABLE);
-    if !crate::host::wait_until(PATIENCE, || succeed(&mut status).is_ok()) {
+    if !crate::host::wait_until(TIMEOUT, || succeed(&mut status).is_ok()) {
         succeed(&mut status)?;
     }
     stage.say("The node is healthy, so the daemon says nothing.")?;

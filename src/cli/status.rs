@@ -16,7 +16,7 @@ use crate::daemon::{SOCKET, socket_path};
 use crate::model::Report;
 use crate::store::StateDir;
 
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
 pub fn run(common: &Common, fail_on: FailOn) -> Result<ExitCode> {
@@ -27,7 +27,7 @@ pub fn run(common: &Common, fail_on: FailOn) -> Result<ExitCode> {
         match head.split(' ').nth(1) {
             Some("200") => break serde_json::from_str(body).context("the daemon's answer makes no sense")?,
             // One that has just started needs a moment to read its sources.
-            Some("503") if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(50)),
+            Some("503") if start.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(50)),
             Some("503") => bail!("the daemon cannot answer: {}", body.trim()),
             _ => bail!("something else than nodehound answers on http.listen"),
         }
@@ -40,13 +40,13 @@ fn ask(settings: &Settings) -> Result<String> {
     let dir = StateDir::new(&settings.state_dir);
     let by_socket = File::open(dir.path()).and_then(|open| UnixStream::connect(socket_path(&dir, &open)));
     let by_socket =
-        by_socket.and_then(|stream| stream.set_read_timeout(Some(PATIENCE)).and_then(|()| get(stream)));
+        by_socket.and_then(|stream| stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| get(stream)));
     let by_tcp = |mut address: SocketAddr| {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-        stream.set_read_timeout(Some(PATIENCE)).and_then(|()| get(stream))
+        let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+        stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| get(stream))
     };
     by_socket
         .or_else(|error| settings.http.listen.and_then(|address| by_tcp(address).ok()).ok_or(error))

@@ -28,8 +28,8 @@ impl DaemonProcess {
     }
 
     /// Gives nothing if the daemon has ended, or stays silent for this long.
-    pub fn next_change(&self, patience: Duration) -> Option<Change> {
-        self.changes.recv_timeout(patience).ok()
+    pub fn next_change(&self, timeout: Duration) -> Option<Change> {
+        self.changes.recv_timeout(timeout).ok()
     }
 }
 

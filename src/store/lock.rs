@@ -15,8 +15,8 @@ use crate::model::text::clean_line;
 /// one at work, which takes no room on a full disk.
 const CLAIM: &str = "daemon.lock";
 /// A standby looks at the claim by locking it for an instant.
-const CLAIM_PATIENCE: Duration = Duration::from_millis(200);
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
+const CLAIM_TIMEOUT: Duration = Duration::from_millis(200);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct DaemonLock {
     _work: File,
@@ -24,8 +24,8 @@ pub struct DaemonLock {
 }
 
 /// False only if another process holds the lock: a file system without locks must not stop the watch.
-fn lock_within(file: &File, patience: Duration) -> bool {
-    wait_until(patience, || !matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+fn lock_within(file: &File, timeout: Duration) -> bool {
+    wait_until(timeout, || !matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
 impl DaemonLock {
@@ -47,14 +47,14 @@ impl DaemonLock {
             }
         };
         if let Some(claim) = &claim {
-            if !lock_within(claim, CLAIM_PATIENCE) {
+            if !lock_within(claim, CLAIM_TIMEOUT) {
                 let holder = dir.read(CLAIM).map(|pid| clean_line(String::from_utf8_lossy(&pid).trim(), 20));
                 bail!("another nodehound, pid {}, already runs on {shown}", holder.unwrap_or_default());
             }
             _ = claim.write_all_at(format!("{:<10}\n", std::process::id()).as_bytes(), 0);
         }
         let Ok(work) = File::open(dir.path()) else { return Ok(None) };
-        if !lock_within(&work, HANDOVER_PATIENCE) {
+        if !lock_within(&work, HANDOVER_TIMEOUT) {
             bail!("another nodehound runs on {shown} and does not give way");
         }
         Ok(Some(Self { _work: work, _claim: claim }))

@@ -55,14 +55,38 @@ fn a_version_1_checkpoint_loses_nothing() {
     assert!(keeps(&new, &old));
 }
 
-#[test]
-fn a_version_1_state_directory_serves_the_daemon_and_undo() {
+fn node_with_state(version: &str) -> SampleNode {
     let node = SampleNode::new().unwrap();
     let state = node.dir().join("state");
     fs::create_dir(&state).unwrap();
-    for file in fs::read_dir(Path::new(PROJECT).join("fixtures/state/v1")).unwrap().map(Result::unwrap) {
+    for file in
+        fs::read_dir(Path::new(PROJECT).join("fixtures/state").join(version)).unwrap().map(Result::unwrap)
+    {
         fs::copy(file.path(), state.join(file.file_name())).unwrap();
     }
+    node
+}
+
+#[test]
+fn a_version_2_checkpoint_and_its_history_lose_nothing() {
+    let stored = fs::read(format!("{PROJECT}/fixtures/state/v2/checkpoint.json")).unwrap();
+    let loaded = serde_json::to_value(Checkpoint::parse(&stored).unwrap()).unwrap();
+    assert!(keeps(&loaded, &serde_json::from_slice(&stored).unwrap()));
+
+    let node = node_with_state("v2");
+    let run = on(&node, "history -o json");
+    let history = run.report();
+    assert_eq!(
+        (history.problems[0].reason.as_str(), run.reasons()),
+        ("CniVersionMissing", vec!["HostnameDrift".into()])
+    );
+    assert_eq!((history.changes.len(), history.repairs.len(), history.checked.len()), (2, 1, 0));
+    assert_eq!(on(&node, "undo 1").code, Some(0));
+}
+
+#[test]
+fn a_version_1_state_directory_serves_the_daemon_and_undo() {
+    let node = node_with_state("v1");
     let mut daemon = Daemon::start(&node, "");
     daemon.expect(Resolved, "HostnameDrift");
     assert_eq!(daemon.stderr(), "");

@@ -1,9 +1,11 @@
 //! The morning after: `history` tells of three faults, a reboot, and the edit behind each fault.
+//! The state of an earlier release is taken over too.
 
 use jiff::{SignedDuration, Timestamp};
-use nodehound::model::{MarkKind, State};
+use nodehound::model::{ChangeKind, MarkKind, State};
+use serde_json::Value;
 
-use crate::harness::{Node, PATIENCE, wait_for, wait_until};
+use crate::harness::{Node, PATIENCE, PROJECT, wait_for, wait_until};
 
 const CONFLIST: &str = "/etc/cni/net.d/10-bridge.conflist";
 const PLUGIN: &str = "/opt/cni/bin/bridge";
@@ -70,7 +72,6 @@ fn three_faults_and_a_reboot_are_three_episodes_with_their_edits() {
 
     node.sh("systemctl stop nodehound");
     let history = node.report("history");
-    println!("{}", node.sh("nodehound history"));
     assert_eq!(history.problems.len(), 3, "{:#?}", history.problems);
     for (problem, outage) in history.problems.iter().zip([&first, &second, &third]) {
         let (began, change) = (problem.first_seen.unwrap(), &problem.began_after.as_ref().unwrap().change);
@@ -88,4 +89,27 @@ fn three_faults_and_a_reboot_are_three_episodes_with_their_edits() {
     let boots: Vec<_> =
         history.changes.iter().filter(|mark| mark.kind == MarkKind::Boot).map(|mark| mark.time).collect();
     assert!(boots.len() == 2 && (second.over..third.staged).contains(&boots[1]), "{boots:?}");
+}
+
+#[test]
+fn the_events_that_release_0_1_0_had_queued_arrive_and_nothing_is_opened_again() {
+    let node = Node::boot(&[]);
+    let stored = std::fs::read_to_string(format!("{PROJECT}/fixtures/state/v1/checkpoint.json")).unwrap();
+    let mut checkpoint: Value = serde_json::from_str(&stored).unwrap();
+    checkpoint["machine"]["machine_id"] = node.sh("cat /etc/machine-id").into();
+    node.write("/var/lib/nodehound/checkpoint.json", checkpoint.to_string());
+    node.start_nodehound("");
+
+    let queued = checkpoint["outbox"]["changes"].as_array().unwrap();
+    wait_until("every queued Event to arrive", PATIENCE, || {
+        let events = node.kubectl_json("get events");
+        let has_arrived = |change: &Value| {
+            let is_it =
+                |event: &Value| event["metadata"]["annotations"]["nodehound.io/changed"] == change[1]["time"];
+            events["items"].as_array().unwrap().iter().any(is_it)
+        };
+        queued.iter().all(has_arrived)
+    });
+    node.wait_for_change(ChangeKind::Resolved, "HostnameDrift");
+    assert!(node.changes().iter().all(|logged| logged.change != ChangeKind::Opened), "{:#?}", node.changes());
 }

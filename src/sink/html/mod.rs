@@ -19,7 +19,7 @@ type Numbered<'a> = (usize, &'a Problem);
 
 /// `report` has a problem for each node. `scope` ends the sentence "No open problem …".
 pub fn page(report: &Report, scope: &str) -> String {
-    let causes = by_reason(report);
+    let causes = by_cause(report);
     let verdict = match causes.iter().filter(|cause| cause[0].1.state == State::Open).count() {
         0 => format!("No open problem {scope}"),
         count => format!("{} {scope}", counted(count, "open problem")),
@@ -62,11 +62,15 @@ pub fn page(report: &Report, scope: &str) -> String {
     page.into_string() + "\n"
 }
 
-/// The problems of each state and reason. Open ones come first, the gravest and most widespread on top.
-fn by_reason(report: &Report) -> Vec<Vec<Numbered<'_>>> {
+/// The problems of each state, reason and subject. Open ones come first, the gravest and most widespread on top.
+fn by_cause(report: &Report) -> Vec<Vec<Numbered<'_>>> {
     let mut problems: Vec<_> = report.problems.iter().enumerate().collect();
-    problems.sort_by_key(|(_, problem)| (problem.state, &problem.reason, Reverse(problem.severity)));
-    let alike = |(_, a): &Numbered<'_>, (_, b): &Numbered<'_>| (a.state, &a.reason) == (b.state, &b.reason);
+    problems.sort_by_key(|(_, problem)| {
+        (problem.state, &problem.reason, &problem.subject, Reverse(problem.severity))
+    });
+    let alike = |(_, a): &Numbered<'_>, (_, b): &Numbered<'_>| {
+        (a.state, &a.reason, &a.subject) == (b.state, &b.reason, &b.subject)
+    };
     let mut causes: Vec<_> = problems.chunk_by(alike).map(<[_]>::to_vec).collect();
     causes.sort_by_key(|cause| (cause[0].1.state, Reverse((cause[0].1.severity, cause.len()))));
     causes

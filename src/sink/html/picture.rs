@@ -66,7 +66,10 @@ impl Axis {
         };
         let times = (self.start / step + 1..=self.end / step)
             .filter_map(move |nth| Timestamp::from_second(nth * step).ok());
-        times.map(move |time| (time, time.strftime(format).to_string()))
+        // A label at the very end would not fit.
+        times
+            .filter(move |time| self.percent(time.as_second()) < 93.0)
+            .map(move |time| (time, time.strftime(format).to_string()))
     }
 }
 
