@@ -94,7 +94,8 @@ impl Timeline {
         };
         // Only a change to the same part of the node is given the benefit of the doubt about its time.
         let fits = |mark: &&Mark| {
-            precedes(mark, episode) && (mark.time <= episode.first || mark.condition == reason.condition)
+            precedes(mark, episode)
+                && (mark.condition == reason.condition || (mark.time <= episode.first && !mark.confined))
         };
         let change = self.marks.iter().filter(fits).max_by_key(likelihood)?;
         Some(BeganAfter { seconds: between(change.time, episode.first).as_secs(), change: change.clone() })

@@ -30,6 +30,9 @@ pub struct Mark {
     /// The part of the node that the change bears on most.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub condition: Option<Condition>,
+    /// Whether it cannot break any other part, so that no problem of another part is said to follow it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
     /// A redacted unified diff, for an edit of a text file.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
@@ -43,6 +46,7 @@ impl Mark {
             subject: subject.into(),
             summary: summary.into(),
             condition: None,
+            confined: false,
             diff: String::new(),
         }
     }

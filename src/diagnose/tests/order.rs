@@ -133,3 +133,16 @@ fn a_value_that_keeps_changing_is_not_news_each_time() {
     }
     assert!((5..12).contains(&updates), "{updates}");
 }
+
+#[test]
+fn a_change_that_is_confined_to_one_part_is_not_named_for_another() {
+    let mut node = Node::default();
+    let edit = Mark::new(MarkKind::Edit, at(0), "/etc/a", "/etc/a changed");
+    node.timeline.mark(Mark { condition: Some(Condition::CNI), confined: true, ..edit });
+    node.repeat(5..=10, "cause");
+    node.log(10, "forged");
+    assert_eq!(
+        node.problems().iter().map(|problem| problem.began_after.is_some()).collect::<Vec<_>>(),
+        [true, false]
+    );
+}

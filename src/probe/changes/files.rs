@@ -188,6 +188,7 @@ fn edit(path: &str, what: &str, time: Timestamp, part: &Condition, texts: Option
     };
     Mark {
         condition: Some(part.clone()),
+        confined: *part == Condition::CNI,
         diff,
         ..Mark::new(MarkKind::Edit, time, &path, &format!("{path} {what}"))
     }
