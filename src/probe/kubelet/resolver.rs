@@ -6,14 +6,17 @@ use crate::config::Distribution;
 use crate::host::{Snapshot, is_absent};
 use crate::model::{Check, Fault, Outcome, ProbeReport, Wait};
 use crate::probe::Look;
-use crate::probe::liveness::Process;
+use crate::probe::liveness::{Process, pass_refusals};
 
 pub const INVALID: &str = "ResolvConfInvalid";
 const ROW: &str = "resolver file";
 
 pub fn judge(look: &Look<'_>, node: &Snapshot, process: Option<Process>, report: &mut ProbeReport) {
     let kubelet = &node.layout.kubelet;
-    let Some(path) = &kubelet.config.resolv_conf else { return };
+    let Some(path) = &kubelet.config.resolv_conf else {
+        // There is no file to look at, so only a later start of the kubelet ends what was logged.
+        return process.iter().for_each(|process| pass_refusals(look, process, &[INVALID], report));
+    };
     let own_root = process.and_then(|process| process.own_root(&node.root));
     let is_visible = node.root.sees(path) && node.layout.distribution != Distribution::Rke;
     // k3s and RKE2 replace a file that they find unfit with one of their own.

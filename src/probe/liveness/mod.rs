@@ -217,7 +217,7 @@ pub fn row(name: &str, state: &State, endpoint: &str) -> Check {
     Check::new(name, outcome, detail)
 }
 
-/// Rules out the logged refusals to start that are older than a process that has got past its start.
+/// Rules out those of these reasons whose lines are all older than `process`.
 pub fn pass_refusals(look: &Look<'_>, process: &Process, reasons: &[&str], report: &mut ProbeReport) {
     let started = process.started_at(look.node.now());
     let is_over = |reason: &&&str| look.known.logged.get(**reason).is_some_and(|lines| lines.last <= started);
