@@ -127,7 +127,7 @@ impl Workers {
 
 /// What is worth a look of `kind` when it changes. The same facts with a later time are not.
 fn facts<'a>(kind: &ProbeKind, known: &'a Known, now: Timestamp) -> impl PartialEq + 'a {
-    let api = known.api.clone().map(|view| ApiView { time: Timestamp::default(), ..view });
+    let api = known.api.clone().map(|view| ApiView { time: Timestamp::default(), clock: None, ..view });
     let logged =
         known.logged.iter().filter(|(reason, lines)| kind.is_woken_by(reason) && lines.is_current(now));
     (

@@ -12,7 +12,8 @@ use crate::diagnose::Input;
 use crate::host::machine::Machine;
 use crate::host::{Root, Snapshot};
 use crate::model::{Check, Condition, Fault, Line, Outcome, ProbeReport, Signal};
-use crate::probe::{Known, PROBES, ProbeKind};
+use crate::probe::{Known, PROBES, ProbeKind, identity};
+use crate::sink::kubernetes;
 use crate::source::journal::JournalFollower;
 use crate::source::{self, Follower, Start};
 use crate::store::{Checkpoint, StateDir};
@@ -21,6 +22,8 @@ use crate::store::{Checkpoint, StateDir};
 const READING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Every probe has shorter timeouts of its own, so one that takes this long is stuck in the kernel.
 const PROBING_TIMEOUT: Duration = Duration::from_secs(30);
+/// A server that takes longer than this is left out, and what needs it is listed as not checked.
+const API_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The directory that holds the daemon's state for this node, and the checkpoint in it.
 pub fn saved_state(root: &Root, settings: &Settings) -> (StateDir, Checkpoint) {
@@ -55,15 +58,32 @@ pub fn look(root: &Root, setup: &Setup, saved: &Checkpoint) -> (Engine, Timestam
     let end = if root.is_live() { Some(node.now()) } else { newest_entry.map(|(time, _)| time) };
     let logs_end = read_logs(&mut engine, &node, end);
     let at = node.now().max(logs_end);
+    // The API server can be asked only once the identity probe has given the Node's name.
+    let (first, others): (Vec<_>, Vec<_>) = PROBES.iter().partition(|kind| kind.name == identity::KIND.name);
+    probe(&mut engine, &first, &node, saved, at);
+    if node.is_running_machine() {
+        let view = kubernetes::ask(&node, engine.identity(), &setup.settings, API_TIMEOUT);
+        view.into_iter().for_each(|view| engine.hear_view(view));
+    }
+    probe(&mut engine, &others, &node, saved, at);
+    engine.state.timeline.recall(&saved.timeline);
+    engine.advance(at);
+    (engine, at)
+}
+
+fn probe(
+    engine: &mut Engine,
+    kinds: &[&'static ProbeKind],
+    node: &Arc<Snapshot>,
+    saved: &Checkpoint,
+    at: Timestamp,
+) {
     let known = Known { memories: saved.memories.clone(), cloned: saved.cloned, ..engine.known() };
-    for (kind, report) in run_probes(PROBES, &node, &setup.settings, known) {
+    for (kind, report) in run_probes(kinds, node, &engine.setup.settings, known) {
         // No earlier look has shown that the probe is blind to what the logs say, so its pass counts.
         let report = Box::new(ProbeReport { changed: true, ..report });
         engine.hear(News::Look { probe: kind.name, report, memory: None, time: at }, at);
     }
-    engine.state.timeline.recall(&saved.timeline);
-    engine.advance(at);
-    (engine, at)
 }
 
 /// Reads each log from `look-back` before `end`, and gives the time that they reach.

@@ -50,6 +50,12 @@ pub fn uptime(root: &Root) -> Option<Duration> {
     process::clock(root)?.checked_sub(process::start_time(root, 1).unwrap_or_default())
 }
 
+/// How long this kernel has run, including any suspension. Setting the clock does not change it.
+pub fn since_kernel_start() -> SignedDuration {
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
+    uptime.try_into().unwrap_or_default()
+}
+
 /// The kernel hostname as this process sees it. It is cheap enough to ask for every second.
 pub fn kernel_hostname(root: &Root) -> io::Result<String> {
     if root.is_own() {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::discover::KnownVersions;
+use super::mounts::Unanswered;
 use super::process::Process;
 
 #[derive(Default)]
@@ -11,6 +12,7 @@ pub struct Remembered {
     /// The result of the last scan of /proc.
     pub processes: Option<Vec<Process>>,
     pub versions: KnownVersions,
+    pub unanswered: Unanswered,
 }
 
 /// A [`super::Root`] and its clones share one. Its users check each entry against the node before use.

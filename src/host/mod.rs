@@ -11,7 +11,7 @@ mod layout;
 pub mod machine;
 pub mod machine_config;
 mod memory;
-mod mounts;
+pub mod mounts;
 pub mod netlink;
 pub mod process;
 #[cfg(target_env = "gnu")]

@@ -100,6 +100,7 @@ impl Root {
                 continue;
             }
             done.push(name);
+            self.refuse_hung(&done)?;
             let entry = self.join(&done);
             visit(&entry);
             match fs::read_link(entry) {
@@ -122,6 +123,7 @@ impl Root {
     /// Where the node's `path` is for this process, with symlinks followed inside the root.
     pub fn resolve(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
         if self.is_own() {
+            self.refuse_hung(path.as_ref())?;
             return Ok(self.join(path));
         }
         Ok(self.join(self.canonical(path)?))

@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::discover::discover;
-use super::{Layout, Root, hostname, machine};
+use super::{Layout, Root, hostname, machine, mounts};
 use crate::config::Settings;
 
 /// A hostname that changes during this many discoveries in a row is taken as it was last read.
@@ -28,6 +28,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// `newest_entry` is the time and the hostname of journald's newest entry, if it has been read.
     pub fn take(root: &Root, settings: &Settings, newest_entry: Option<&(Timestamp, String)>) -> Self {
+        mounts::fence_off_hung(root);
         let copied =
             (!root.is_live()).then(|| copy_time(root, newest_entry.map(|(time, _)| *time))).flatten();
         let now = copied.unwrap_or_else(Timestamp::now);
@@ -48,6 +49,11 @@ impl Snapshot {
             }
             attempts += 1;
         }
+    }
+
+    /// Whether the root is a running machine's, rather than a copy or a scratch tree.
+    pub fn is_running_machine(&self) -> bool {
+        self.root.is_live() && super::process::is_procfs(&self.root.join("/proc"))
     }
 
     /// The time by which the node is judged: the present, or the moment at which a copy was made.

@@ -5,9 +5,11 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +17,8 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::Error;
+use crate::host::machine::since_kernel_start;
+use crate::model::ServerClock;
 
 const JSON: &str = "application/json";
 /// Servers before 1.15 give whole objects instead.
@@ -46,13 +50,14 @@ pub struct Route {
     config: kube::Config,
     identity: String,
     client: OnceCell<kube::Client>,
+    clock: Cell<Option<ServerClock>>,
 }
 
 impl Route {
     pub(super) fn new(mut config: kube::Config, identity: &str) -> Self {
         // Callers pace their own retries.
         config.default_retry = false;
-        Self { config, identity: identity.into(), client: OnceCell::new() }
+        Self { config, identity: identity.into(), client: OnceCell::new(), clock: Cell::new(None) }
     }
 
     fn client(&self) -> Result<&kube::Client, Error> {
@@ -67,19 +72,26 @@ impl Route {
     async fn send(&self, request: Request<Vec<u8>>, limits: Limits) -> Result<Vec<u8>, Error> {
         // Outside the time limit, since an exec plugin may be waiting for a person to log in.
         let client = self.client()?;
-        let answer = tokio::time::timeout(limits.time, Self::exchange(client, request, limits.bytes)).await;
+        let answer = tokio::time::timeout(limits.time, self.exchange(client, request, limits.bytes)).await;
         answer.unwrap_or_else(|_| {
             Err(Error::Unreachable(format!("timed out after {} s", limits.time.as_secs())))
         })
     }
 
     async fn exchange(
+        &self,
         client: &kube::Client,
         request: Request<Vec<u8>>,
         max_bytes: usize,
     ) -> Result<Vec<u8>, Error> {
         let sent = client.send(request.map(Into::into)).await;
         let (head, body) = sent.map_err(|error| Error::unreachable(&error))?.into_parts();
+        let date = head.headers.get(DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        self.clock.set(date.map(|time| ServerClock {
+            time,
+            local: Timestamp::now(),
+            uptime: since_kernel_start(),
+        }));
         let body = match Limited::new(body, max_bytes).collect().await {
             Ok(body) => body.to_bytes(),
             Err(error) if error.is::<LengthLimitError>() => {
@@ -140,6 +152,11 @@ impl Api {
         self.routes.get(self.current.get()).map_or_else(String::new, |route| {
             format!("{} with {}", route.config.cluster_url.to_string().trim_end_matches('/'), route.identity)
         })
+    }
+
+    /// The server's time, as its latest answer gave it.
+    pub fn server_clock(&self) -> Option<ServerClock> {
+        self.routes.get(self.current.get())?.clock.get()
     }
 
     /// The requests since the last call.

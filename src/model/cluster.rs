@@ -1,6 +1,6 @@
 //! What goes to the API server, and what it tells the node.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Condition;
 
@@ -36,10 +36,21 @@ pub struct Readiness {
     pub message: String,
 }
 
+/// The API server's clock and this node's, read at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ServerClock {
+    /// The `Date` header of an answer.
+    pub time: Timestamp,
+    pub local: Timestamp,
+    /// How long this node's kernel had run.
+    pub uptime: SignedDuration,
+}
+
 /// This node as the API server last showed it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ApiView {
     pub time: Timestamp,
+    pub clock: Option<ServerClock>,
     /// The registered name that was asked for.
     pub name: String,
     pub node: Presence,

@@ -12,7 +12,7 @@ mod signal;
 mod target;
 
 pub use change::{Change, ChangeKind, FixReport};
-pub use cluster::{ApiView, ConditionState, ConditionStatus, Presence, Readiness};
+pub use cluster::{ApiView, ConditionState, ConditionStatus, Presence, Readiness, ServerClock};
 pub use condition::Condition;
 pub use line::{Line, LineSink, MAX_LINE_BYTES, Origin, PodRef, Trust};
 pub use mark::{BeganAfter, Mark, MarkKind};

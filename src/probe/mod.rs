@@ -11,6 +11,7 @@ mod known;
 pub mod kubelet;
 pub mod liveness;
 pub mod network;
+pub mod machine;
 pub mod runtime;
 
 use std::path::PathBuf;
@@ -31,6 +32,10 @@ pub const PROBES: &[&ProbeKind] = &[
     &runtime::KIND,
     &cni::KIND,
     &network::KIND,
+    &machine::filesystems::KIND,
+    &machine::limits::KIND,
+    &machine::clock::KIND,
+    &machine::node_ip::KIND,
     &changes::KIND,
 ];
 

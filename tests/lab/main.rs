@@ -20,6 +20,7 @@ mod identity;
 mod journal;
 mod liveness;
 mod network;
+mod machine;
 mod packages;
 mod pod_logs;
 mod quiet;

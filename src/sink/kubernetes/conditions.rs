@@ -141,6 +141,7 @@ impl Conditions {
         self.read_again = is_not_ready.then(|| turn.now + jittered(NOT_READY));
         (turn.feedback)(Feedback::View(ApiView {
             time,
+            clock: turn.api.server_clock(),
             name: turn.node.into(),
             node: presence,
             machine_id: node.and_then(Node::machine_id),
