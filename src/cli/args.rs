@@ -16,7 +16,7 @@ pub const SET_VARIABLE: &str = "NODEHOUND_SET";
 #[derive(Parser)]
 #[command(name = "nodehound", version)]
 #[command(
-    after_help = "check, scan, status and history exit 0 with no open problem of severity warning or above, \
+    after_help = "check, preflight, scan, status and history exit 0 with no open problem of severity warning or above, \
     1 with one, and 2 when they could not do their job."
 )]
 pub struct Args {
@@ -71,6 +71,8 @@ pub enum Command {
     Run(Run),
     /// Diagnose this node once, from its state and its recent logs
     Check(Check),
+    /// Say whether this node would come back from a reboot, or with another kubelet
+    Preflight(Preflight),
     /// Diagnose from saved logs
     Scan(Scan),
     /// Show what opened and closed, and what changed on the node
@@ -170,6 +172,26 @@ pub struct Check {
     /// Audit the cluster instead, through your kubeconfig
     #[arg(long, conflicts_with_all = ["root", "runtime"])]
     pub cluster: bool,
+    /// Look again until the check passes, for at most this long: 90s or 10m
+    #[arg(long, value_name = "DURATION", value_parser = super::check::parse_duration)]
+    pub wait: Option<std::time::Duration>,
+    /// Also exit 1 if something could not be checked
+    #[arg(long)]
+    pub strict: bool,
+    #[command(flatten)]
+    pub threshold: Threshold,
+}
+
+#[derive(clap::Args)]
+pub struct Preflight {
+    #[command(flatten)]
+    pub node: NodeArgs,
+    /// Judge the node with this kubelet instead of the installed one
+    #[arg(long, value_name = "PATH")]
+    pub kubelet: Option<PathBuf>,
+    /// Also exit 1 if something could not be checked
+    #[arg(long)]
+    pub strict: bool,
     #[command(flatten)]
     pub threshold: Threshold,
 }

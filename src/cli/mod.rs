@@ -10,6 +10,7 @@ mod fix;
 mod generate;
 mod history;
 mod output;
+mod preflight;
 mod rules;
 mod run;
 mod scan;
@@ -92,6 +93,7 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
         Command::Rules(command) => rules::run(&common, command),
         Command::Run(args) => run::run(&common, &args),
         Command::Check(args) => check::run(&common, &args),
+        Command::Preflight(args) => preflight::run(&common, &args),
         Command::History(args) => history::run(&common, &args),
         Command::Status(threshold) => status::run(&common, threshold.fail_on),
         Command::Fix(args) => fix::run(&common, &args),

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::args::{FailOn, Format};
 use crate::model::text::counted;
-use crate::model::{Fault, Problem, Report, Severity, State};
+use crate::model::{Fault, Outcome, Problem, Report, Severity, State};
 use crate::sink::text::{Style, clock};
 
 const MAX_SHOWN_RESOLVED: usize = 20;
@@ -75,6 +75,22 @@ pub fn report(report: &Report, scope: &str, format: Format, fail_on: FailOn) -> 
     let mut failures = open.iter().filter(|problem| fail_on.is_met_by(problem.severity));
     let only_blind = format == Format::Brief && failures.all(|problem| problem.reason == Fault::UNREADABLE);
     Ok(failing.map_or(0, |_| if only_blind { 2 } else { 1 }).into())
+}
+
+/// What could not be checked, which `--strict` does not let pass.
+pub fn unknown_rows(report: &Report) -> Vec<&str> {
+    let unknown = report.checked.iter().filter(|row| row.outcome == Outcome::Unknown);
+    unknown.map(|row| row.name.as_str()).collect()
+}
+
+/// Turns a success into a failure if `is_strict` and something could not be checked.
+pub fn strictly(status: ExitCode, report: &Report, is_strict: bool) -> ExitCode {
+    let unknown = unknown_rows(report);
+    if !is_strict || unknown.is_empty() || status != ExitCode::SUCCESS {
+        return status;
+    }
+    warn(&format!("--strict fails on what could not be checked: {}", unknown.join(", ")));
+    ExitCode::FAILURE
 }
 
 fn text(report: &Report, open: &[&Problem], scope: &str) -> String {

@@ -118,7 +118,9 @@ fn read(root: &Root, pid: u32, name: &str) -> Option<Process> {
         // A process that has rewritten its title, as k3s does, leaves one padded string.
         args = args.first()?.split_whitespace().map(String::from).collect();
     }
-    if args.iter().any(|arg| matches!(arg.as_str(), "--version" | "--help" | "-h")) {
+    // A program that is only being asked something, as `preflight` asks with the last two, is no daemon.
+    if args.iter().any(|arg| matches!(arg.as_str(), "--version" | "--help" | "-h" | "--lock-file=" | "dump"))
+    {
         return None;
     }
     let (parent, started) = stat(root, pid)?;

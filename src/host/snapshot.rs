@@ -60,6 +60,13 @@ impl Snapshot {
     pub fn now(&self) -> Timestamp {
         self.copied.unwrap_or_else(Timestamp::now)
     }
+
+    /// The same moment with another layout, such as that of the next start.
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        let hostname =
+            self.hostname.as_ref().cloned().map_err(|error| io::Error::new(error.kind(), error.to_string()));
+        Self { root: self.root.clone(), layout, hostname, copied: self.copied }
+    }
 }
 
 /// What the copy holds is asked first, because copying it again changes its files' times.

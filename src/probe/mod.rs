@@ -12,6 +12,7 @@ pub mod kubelet;
 pub mod liveness;
 pub mod network;
 pub mod machine;
+pub mod preflight;
 pub mod runtime;
 
 use std::path::PathBuf;
@@ -37,6 +38,7 @@ pub const PROBES: &[&ProbeKind] = &[
     &machine::clock::KIND,
     &machine::node_ip::KIND,
     &changes::KIND,
+    &preflight::KIND,
 ];
 
 /// How often a probe looks when it has no cause to look sooner.

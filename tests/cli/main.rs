@@ -23,6 +23,7 @@ mod kernel_and_addons;
 mod lab_logs;
 mod outages;
 mod packaging;
+mod preflight;
 mod quotes;
 mod repairs;
 mod rules;

@@ -23,6 +23,7 @@ mod network;
 mod machine;
 mod packages;
 mod pod_logs;
+mod preflight;
 mod quiet;
 mod repairs;
 mod service;

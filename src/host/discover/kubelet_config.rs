@@ -71,6 +71,21 @@ impl<'a> Sources<'a> {
         self.flags.switch(flag).or_else(|| self.document.get(key)?.as_bool()).or(self.presets.switch(flag))
     }
 
+    /// The entries of a map, such as `kubeReserved`. In the flag, `separator` stands between key and value.
+    pub fn pairs(&self, flag: &str, key: &str, separator: char) -> Vec<(String, String)> {
+        let text = self.text(flag, key).unwrap_or_default();
+        let pairs = text.split(',').filter_map(|entry| entry.split_once([separator, '<']));
+        pairs.map(|(name, value)| (name.trim().into(), value.trim().into())).collect()
+    }
+
+    /// A setting that stands in a table of the config file, as `authorization.mode` does.
+    pub fn nested(&self, flag: &str, keys: &[&str]) -> Option<String> {
+        let (first, rest) = keys.split_first()?;
+        let in_document =
+            || rest.iter().try_fold(self.document.get(*first)?, |value, key| value.get(key))?.as_str();
+        self.flags.all(flag).last().or_else(in_document).filter(|text| !text.is_empty()).map(String::from)
+    }
+
     pub fn effective(&self) -> KubeletConfig {
         let given = |flag, key| self.text(flag, key).filter(|text| !text.is_empty());
         let port =
@@ -108,7 +123,7 @@ impl<'a> Sources<'a> {
     }
 
     /// The kubelet resolves a relative path against the directory of its config file.
-    fn beside_config(&self, path: &str) -> PathBuf {
+    pub fn beside_config(&self, path: &str) -> PathBuf {
         self.flags
             .path("config")
             .map_or_else(|| absolute(path), |config| config.with_file_name("").join(path))

@@ -11,9 +11,10 @@ mod flags;
 mod kubelet;
 mod kubelet_config;
 mod launch;
+mod next;
 mod runtime;
 mod supervisor;
-mod tables;
+pub mod tables;
 #[cfg(test)]
 mod tests;
 mod unit;
@@ -24,6 +25,10 @@ pub(super) use version::KnownVersions;
 use std::path::Path;
 
 pub use files::parse_yaml;
+pub use flags::{Flags, words};
+pub use kubelet_config::Sources as KubeletSettings;
+pub use next::{NextStart, service};
+pub use unit::{Directive, Service, UNIT_DIRS, assignments};
 pub use version::of as version_of;
 
 use self::files::Files;

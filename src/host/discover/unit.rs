@@ -8,7 +8,7 @@ use super::flags::{Flags, words};
 use crate::host::Root;
 
 /// In order of precedence.
-const UNIT_DIRS: [&str; 6] = [
+pub const UNIT_DIRS: [&str; 6] = [
     "/run/systemd/transient",
     "/etc/systemd/system",
     "/run/systemd/system",
@@ -27,6 +27,24 @@ pub struct Service {
     pub environment: Environment,
     /// An environment file lies where this process cannot see, so the command may lack flags.
     pub is_partial: bool,
+    /// Every line of the unit and then of its drop-ins.
+    pub directives: Vec<Directive>,
+}
+
+pub struct Directive {
+    pub file: PathBuf,
+    pub key: String,
+    pub value: String,
+}
+
+impl Service {
+    /// The lines of a key that may be repeated. An empty one discards those before it.
+    pub fn all(&self, key: &str) -> Vec<&Directive> {
+        let lines = self.directives.iter().rev().filter(|line| line.key == key);
+        let mut kept: Vec<_> = lines.take_while(|line| !line.value.is_empty()).collect();
+        kept.reverse();
+        kept
+    }
 }
 
 fn unit_file(root: &Root, unit: &str) -> Option<PathBuf> {
@@ -64,8 +82,10 @@ pub fn read(files: &mut Files, unit: &str) -> Service {
         }
     }
     let (mut command, mut environment, mut environment_files) = (String::new(), Environment::new(), vec![]);
+    let mut directives = Vec::new();
     for path in unit_file(files.root, unit).into_iter().chain(drop_ins.into_values()) {
-        for (key, value) in assignments(&files.text(path).unwrap_or_default()) {
+        for (key, value) in assignments(&files.text(&path).unwrap_or_default()) {
+            directives.push(Directive { file: path.clone(), key: key.clone(), value: value.clone() });
             match key.as_str() {
                 "ExecStart" => command = value,
                 "Environment" if value.is_empty() => environment.clear(),
@@ -83,7 +103,7 @@ pub fn read(files: &mut Files, unit: &str) -> Service {
         environment.extend(read_environment(files, &path));
     }
     let command = expand(command.trim_start_matches(['-', '@', '+', '!']), &environment);
-    Service { command, environment, is_partial }
+    Service { command, environment, is_partial, directives }
 }
 
 pub fn read_environment(files: &mut Files, path: &str) -> Environment {
@@ -96,7 +116,7 @@ pub fn read_environment(files: &mut Files, path: &str) -> Environment {
 }
 
 /// The `KEY=value` lines, joined where they end in a backslash or inside a quoted value.
-fn assignments(text: &str) -> Vec<(String, String)> {
+pub fn assignments(text: &str) -> Vec<(String, String)> {
     let (mut found, mut pending, mut quotes) = (Vec::new(), String::new(), 0);
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
     for line in lines.chain([""]) {
