@@ -34,7 +34,11 @@ fn choose(root: &Root, processes: &[Process], found: &Found) -> Option<(RuntimeK
     // Both flags went with dockershim, which was the default while they lasted.
     let is_built_in = match flags.get("container-runtime") {
         Some(runtime) => runtime == "docker",
-        None => flags.get("network-plugin").is_some(),
+        // To a later kubelet the flag is only an error, and says nothing about its runtime.
+        None => {
+            flags.get("network-plugin").is_some()
+                && kubelet_version(root, found).is_none_or(|version| version < DOCKERSHIM_REMOVED)
+        }
     };
     let is_old = || kubelet_version(root, found).is_some_and(|version| version < DOCKERSHIM_REMOVED);
     let has = |paths: &[&str]| paths.iter().any(|path| root.exists(path));

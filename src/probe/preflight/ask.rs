@@ -112,9 +112,14 @@ pub fn kubelet(root: &Root, program: &Path, args: &[String]) -> Answer {
 pub fn containerd(root: &Root, program: &Path, args: &[String], config: &Path) -> Answer {
     match parses(root, program, args) {
         Answer::Accepts(text) if text.starts_with("containerd") => {
-            // containerd does without its default file, but not if that is named.
-            let named = root.exists(config).then(|| format!("--config={}", config.display()));
-            ask(root, program, &Vec::from_iter(named.into_iter().chain(["config".into(), "dump".into()])))
+            // The daemon does without its default file, but `config dump` does not.
+            let named = format!("--config={}", config.display());
+            let words = if root.exists(config) {
+                vec![named.as_str(), "config", "dump"]
+            } else {
+                vec!["config", "default"]
+            };
+            ask(root, program, &Vec::from_iter(words.into_iter().map(String::from)))
         }
         Answer::Accepts(_) => Answer::NotAsked(format!("{} is not containerd", program.display())),
         other => other,
