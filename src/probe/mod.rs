@@ -10,8 +10,8 @@ pub mod identity;
 mod known;
 pub mod kubelet;
 pub mod liveness;
-pub mod network;
 pub mod machine;
+pub mod network;
 pub mod preflight;
 pub mod runtime;
 
