@@ -12,6 +12,7 @@ use crate::model::{Change, ChangeKind};
 use crate::sink::text::Style;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const HARDENING: &str = "/etc/sysctl.d/60-hardening.conf";
 const FQDN: &str = "worker128.lab.example.com";
 
 struct Stage {
@@ -95,6 +96,16 @@ pub fn run(format: Format) -> Result<ExitCode> {
     stage.say("The operator runs: nodehound fix --yes")?;
     succeed(&mut nodehound(&["fix", "--yes"]))?;
     stage.expect("CniVersionMissing", &[Fixed, Resolved])?;
+
+    stage.say("Incident 3: a hardening job turns IP forwarding off. Nothing is logged, and the pods are cut off.")?;
+    node.write(sample::LINKS, sample::HEALTHY_LINKS)?;
+    node.set_forwarding("0")?;
+    node.write(HARDENING, "net.ipv4.ip_forward = 0\n")?;
+    stage.expect("PodForwardingOff", &[Opened, FixPlanned])?;
+    stage.say("The operator follows the advice.")?;
+    node.set_forwarding("1")?;
+    node.write(HARDENING, "net.ipv4.ip_forward = 1\n")?;
+    stage.expect("PodForwardingOff", &[Resolved])?;
 
     succeed(&mut status)?;
     stage.say(

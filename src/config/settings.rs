@@ -27,6 +27,7 @@ pub struct Settings {
     pub pods: Pods,
     pub node: Node,
     pub cni: Cni,
+    pub network: Network,
     pub kubernetes: Kubernetes,
 }
 
@@ -46,6 +47,7 @@ impl Default for Settings {
             pods: Pods::default(),
             node: Node::default(),
             cni: Cni::default(),
+            network: Network::default(),
             kubernetes: Kubernetes::default(),
         }
     }
@@ -230,6 +232,19 @@ pub struct Node {
 pub struct Cni {
     pub conf_dir: Option<PathBuf>,
     pub bin_dirs: Option<Vec<PathBuf>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Network {
+    /// Whether the `traffic` probe runs.
+    pub send_packets: bool,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self { send_packets: true }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

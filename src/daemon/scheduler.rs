@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nix::time::ClockId;
 
 use super::snapshots::Snapshots;
 use super::workers::Link;
@@ -34,6 +35,7 @@ pub enum Message {
     FilesChanged(usize),
     MayHaveChanged(usize),
     HostnameChanged,
+    NetworkChanged,
     LayoutChanged,
     Finished(usize, Next),
     Stop,
@@ -49,6 +51,7 @@ struct Slot {
     last_look: Option<Timestamp>,
     files_changed: bool,
     watched: Vec<PathBuf>,
+    watches_network: bool,
 }
 
 impl Slot {
@@ -84,6 +87,8 @@ impl Scheduler {
             last_look: None,
             files_changed: false,
             watched: Vec::new(),
+            // A change may come during the first look, before the probe has asked for it.
+            watches_network: true,
         };
         let slots = probes.iter().map(slot).collect();
         let ((wish, wishes), sender) = (mpsc::channel(), self.sender.clone());
@@ -125,8 +130,14 @@ impl Scheduler {
                 Ok(Message::FilesChanged(probe)) => {
                     (slots[probe].due, slots[probe].files_changed) = (now, true)
                 }
-                Ok(Message::Finished(probe, Next { after, watch })) => {
+                Ok(Message::NetworkChanged) => {
+                    for slot in slots.iter_mut().filter(|slot| slot.watches_network) {
+                        (slot.due, slot.files_changed) = (now, true);
+                    }
+                }
+                Ok(Message::Finished(probe, Next { after, watch, watch_network })) => {
                     let slot = &mut slots[probe];
+                    slot.watches_network = watch_network;
                     (slot.is_looking, slot.rested) = (false, now + SHORTEST_PAUSE);
                     slot.due = slot.due.min(now + after.min(LONGEST_PAUSE));
                     if slot.watched != watch {
@@ -152,8 +163,10 @@ impl Scheduler {
             let max_age =
                 if kind.needs_fresh_snapshot { Duration::ZERO } else { INTERVAL + Duration::from_secs(5) };
             let (node, mut probe) = (snapshots.get(max_age, known.newest_entry.as_ref()), lock(&probe));
+            let started = thread_cpu_time();
             let (mut report, next) = kind
                 .run(&mut **probe, &Look { node: &node, settings: &settings, known: &known, files_changed });
+            log::debug!("the probe {} took {} us of CPU", kind.name, thread_cpu_time().saturating_sub(started).as_micros());
             report.changed |= passes_count;
             link.send(News::Look {
                 probe: kind.name,
@@ -168,4 +181,8 @@ impl Scheduler {
             look();
         }
     }
+}
+
+fn thread_cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
 }

@@ -1,14 +1,15 @@
-//! Watches the directories that the probes ask for, and the hostname, with one inotify instance.
+//! Watches the directories that the probes ask for, with one inotify instance, and the hostname and the network.
 //!
 //! It has a thread apart from the scheduler's, because even resolving a path can hang on a sick mount.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::scheduler::Message;
 use crate::host::machine::kernel_hostname;
+use crate::host::netlink::{Monitor, Netlink};
 use crate::host::{Root, Waker, Watcher};
 
 const HOSTNAME_POLL: Duration = Duration::from_secs(1);
@@ -16,6 +17,8 @@ const HOSTNAME_POLL: Duration = Duration::from_secs(1);
 const DEBOUNCE: Duration = Duration::from_millis(100);
 /// Without inotify, the probes that watch something look this often.
 const POLLING_PAUSE: Duration = Duration::from_secs(1);
+/// Pods that come and go change the network all the time, and a look at a large one is not free.
+const NETWORK_PAUSE: Duration = Duration::from_secs(10);
 
 /// Runs until the scheduler ends. `wishes` brings each probe's directories whenever they change.
 pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &Sender<Message>) {
@@ -23,6 +26,8 @@ pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &
     let mut wanted = BTreeMap::<usize, Vec<PathBuf>>::new();
     let mut watched = BTreeMap::<usize, Vec<PathBuf>>::new();
     let mut hostname = kernel_hostname(root).ok();
+    let network = Netlink::of(root).map(Netlink::monitor);
+    let mut network_due = Instant::now();
     loop {
         let mut wake = watcher.wait(HOSTNAME_POLL);
         if !wake.is_empty() {
@@ -60,6 +65,12 @@ pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &
         }
         if std::mem::replace(&mut hostname, kernel_hostname(root).ok()) != hostname {
             messages.push(Message::HostnameChanged);
+        }
+        // Without notifications, any moment may have brought a change.
+        let has_news = |monitor: &std::io::Result<Monitor>| monitor.as_ref().map_or(true, Monitor::has_news);
+        if network_due <= Instant::now() && network.as_ref().is_some_and(has_news) {
+            network_due = Instant::now() + NETWORK_PAUSE;
+            messages.push(Message::NetworkChanged);
         }
         messages.into_iter().for_each(|message| _ = scheduler.send(message));
     }

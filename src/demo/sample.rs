@@ -14,6 +14,9 @@ pub const NAME: &str = "worker128";
 pub const CONFLIST: &str = "/etc/cni/net.d/10-flannel.conflist";
 pub const KERNEL_HOSTNAME: &str = "/proc/sys/kernel/hostname";
 pub const KUBELET_LOG: &str = "/var/log/kubelet.log";
+/// With no kernel behind it, the sample node has its links as a sosreport does.
+pub const LINKS: &str = "/sos_commands/networking/ip_-d_address";
+pub const HEALTHY_LINKS: &str = include_str!("../../demo/ip-address.txt");
 /// As flannel shipped it until Kubernetes 1.16 came out.
 pub const VERSIONLESS_CONFLIST: &str = include_str!("../../demo/10-flannel.conflist");
 
@@ -100,6 +103,12 @@ impl SampleNode {
         let path = self.path(path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, content)
+    }
+
+    /// Sets the global switch, and with it the bridge's, as the kernel does.
+    pub fn set_forwarding(&self, value: &str) -> io::Result<()> {
+        let switches = ["/proc/sys/net/ipv4/ip_forward", "/proc/sys/net/ipv4/conf/cni0/forwarding"];
+        switches.iter().try_for_each(|path| self.write(path, value))
     }
 
     pub fn log(&self, lines: &str) -> io::Result<()> {

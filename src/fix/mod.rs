@@ -4,9 +4,11 @@ mod action;
 pub mod cluster;
 mod cni;
 pub mod edit;
+mod forwarding;
 mod guard;
 mod hostname;
 mod hung;
+mod leases;
 mod limits;
 mod log;
 mod outcome;
@@ -38,6 +40,8 @@ pub const REPAIRS: &[&dyn Repair] = &[
     &hostname::RestoreHostname,
     &hung::RestartKubelet,
     &hung::RestartRuntime,
+    &forwarding::EnableForwarding,
+    &leases::FreeLeakedLeases,
 ];
 
 pub fn names() -> Vec<&'static str> {

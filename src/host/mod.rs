@@ -6,6 +6,7 @@ pub mod discover;
 pub mod distributions;
 pub mod exec;
 pub mod hostname;
+pub mod knock;
 mod kubelet_config;
 mod layout;
 pub mod machine;

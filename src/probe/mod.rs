@@ -33,6 +33,7 @@ pub const PROBES: &[&ProbeKind] = &[
     &runtime::KIND,
     &cni::KIND,
     &network::KIND,
+    &network::traffic::KIND,
     &machine::filesystems::KIND,
     &machine::limits::KIND,
     &machine::clock::KIND,
@@ -74,7 +75,7 @@ pub struct Look<'a> {
     pub node: &'a Snapshot,
     pub settings: &'a Settings,
     pub known: &'a Known,
-    /// Whether something has changed in a directory that the probe asked to have watched.
+    /// Whether something has changed that the probe asked to have watched.
     pub files_changed: bool,
 }
 
@@ -84,11 +85,13 @@ pub struct Next {
     pub after: Duration,
     /// The node's directories in which any change should bring the next look forward.
     pub watch: Vec<PathBuf>,
+    /// Whether a change of a link, an address or a route should do so too.
+    pub watch_network: bool,
 }
 
 impl Default for Next {
     fn default() -> Self {
-        Self { after: INTERVAL, watch: Vec::new() }
+        Self { after: INTERVAL, watch: Vec::new(), watch_network: false }
     }
 }
 

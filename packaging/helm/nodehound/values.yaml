@@ -22,6 +22,10 @@ fix:
   # These two mount the D-Bus socket as well, and do what runtimeSocket does.
   kubeletRestart: dry-run
   hungRuntime: dry-run
+  # This mounts the D-Bus socket.
+  forwarding: dry-run
+  # This mounts /var/lib/cni writable, and does what runtimeSocket does.
+  leakedLeases: dry-run
 
 # Mounts the directory of containerd's or CRI-O's socket and adds SYS_PTRACE, so that the pod can ask the runtime
 # whether it works and see its files. That socket gives full control of the node.

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use nix::sys::statvfs::{FsFlags, statvfs};
 use serde::{Deserialize, Serialize};
 
-use super::Act;
+use super::{Act, check_writable};
 use crate::fix::replace;
 use crate::host::Root;
 use crate::model::text::sha256;
@@ -21,13 +20,7 @@ pub struct ReplaceFile {
 
 impl Act for ReplaceFile {
     fn check_access(&self, root: &Root) -> Result<()> {
-        let mount = root.resolve(&self.path).ok().and_then(|file| statvfs(&file).ok());
-        ensure!(
-            !mount.is_some_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY)),
-            "{} is mounted read-only; the DaemonSet gets write access when the repair is turned on",
-            self.path.display()
-        );
-        Ok(())
+        check_writable(root, &self.path)
     }
 
     fn apply(&self, root: &Root, content: &[u8]) -> Result<()> {

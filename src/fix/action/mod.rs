@@ -6,13 +6,20 @@
 
 mod file;
 mod hostname;
+mod leases;
 mod restart;
+mod sysctl;
 
-use anyhow::{Result, bail};
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
 pub use file::ReplaceFile;
 pub use hostname::{KernelHostname, StaticHostname, kernel_name, static_name};
+pub use leases::RemoveLeases;
+use nix::sys::statvfs::{FsFlags, statvfs};
 pub use restart::Restart;
 use serde::{Deserialize, Serialize};
+pub use sysctl::EnableSysctls;
 
 use crate::host::Root;
 
@@ -50,6 +57,16 @@ pub trait Act {
     fn reverted(&self) -> String;
 }
 
+fn check_writable(root: &Root, path: &Path) -> Result<()> {
+    let mount = root.resolve(path).ok().and_then(|file| statvfs(&file).ok());
+    ensure!(
+        !mount.is_some_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY)),
+        "{} is mounted read-only; the DaemonSet gets write access when the repair is turned on",
+        path.display()
+    );
+    Ok(())
+}
+
 macro_rules! actions {
     ($($name:ident),+ $(,)?) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,7 +97,7 @@ macro_rules! actions {
     };
 }
 
-actions!(ReplaceFile, StaticHostname, KernelHostname, Restart);
+actions!(ReplaceFile, StaticHostname, KernelHostname, Restart, EnableSysctls, RemoveLeases);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unknown(serde_json::Value);

@@ -7,7 +7,7 @@ use netlink_packet_core::{DecodeError, Emitable, NlasIterator, parse_u32};
 use netlink_packet_route::link::{LinkFlags, LinkHeader};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
-    IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_INFO_SLAVE_DATA, IFLA_INFO_SLAVE_KIND, IFLA_LINK,
+    IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_INFO_SLAVE_DATA, IFLA_INFO_SLAVE_KIND, IFLA_LINK,
     IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU, IFLA_TARGET_NETNSID, RTM_GETLINK, RTM_GETNSID,
 };
 
@@ -32,6 +32,7 @@ pub struct Link {
     /// Such as `bridge`, `veth` or `vxlan`. It is empty for a physical link and for `lo`.
     pub kind: String,
     pub mtu: u32,
+    pub mac: Option<[u8; 6]>,
     /// Whether it has been set up.
     pub is_up: bool,
     pub has_carrier: bool,
@@ -102,6 +103,7 @@ fn parse(payload: &[u8]) -> Result<Link, DecodeError> {
             IFLA_IFNAME => {
                 link.name = String::from_utf8_lossy(attribute.value()).trim_end_matches('\0').into()
             }
+            IFLA_ADDRESS => link.mac = attribute.value().try_into().ok(),
             IFLA_MTU => link.mtu = parse_u32(attribute.value())?,
             IFLA_MASTER => link.master = Some(parse_u32(attribute.value())?),
             IFLA_LINKINFO => add_details(&mut link, Attributes(attribute.value())),

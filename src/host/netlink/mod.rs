@@ -5,6 +5,7 @@
 mod address;
 pub mod attribute;
 mod link;
+mod monitor;
 mod neighbour;
 pub mod nftables;
 mod route;
@@ -27,6 +28,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 pub use self::address::Address;
 pub use self::link::{Link, Peer, Vxlan};
+pub use self::monitor::Monitor;
 pub use self::neighbour::Neighbour;
 pub use self::route::{MAIN_TABLE, NextHop, Route, RouteType};
 pub use self::rule::{PolicyRule, RuleAction};

@@ -61,7 +61,7 @@ impl Probe for IdentityProbe {
         };
         report.faults.extend(look.node.layout.unreadable.iter().cloned());
         report.checked.splice(..0, look.node.layout.found.iter().cloned());
-        Next { after, watch: directories }
+        Next { after, watch: directories, ..Next::default() }
     }
 
     fn memory(&self) -> Option<serde_json::Value> {

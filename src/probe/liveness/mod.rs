@@ -169,7 +169,7 @@ impl Watch {
         let was_faulty = std::mem::replace(&mut self.was_faulty, !report.faults.is_empty());
         report.changed = was_faulty && !self.was_faulty;
         let is_steady = is_up && seen.sight.process.is_none_or(|process| process.age >= SHORTEST_PROOF);
-        Next { after: if is_steady { WHILE_UP } else { WHILE_DOWN }, watch: Vec::new() }
+        Next { after: if is_steady { WHILE_UP } else { WHILE_DOWN }, ..Next::default() }
     }
 }
 
@@ -185,7 +185,7 @@ pub fn out_of_reach(node: &Snapshot, row: &str) -> Option<(ProbeReport, Next)> {
     } else {
         return None;
     };
-    Some((report, Next { after: INTERVAL, watch: Vec::new() }))
+    Some((report, Next::default()))
 }
 
 fn not_checked(row: &str, cause: &str) -> ProbeReport {

@@ -1,26 +1,30 @@
 //! Do the live pods' packets have a way? This only reads: it sends no packet and runs no tool.
 //!
 //! `addon` says what is normal and `pods` whose packets matter. Each further module checks one
-//! invariant on the `view`, and gives at most one fault.
+//! invariant on the `view`, and gives at most one fault. `traffic` is a probe of its own, which does send.
 
 mod addon;
+mod clouds;
+mod copy;
 mod firewall;
-mod forwarding;
+pub mod forwarding;
 pub mod leases;
 mod links;
 mod lookup;
+mod managers;
 mod mtu;
 mod pods;
 mod routes;
-mod sysctl;
+pub mod sysctl;
 mod tables;
 #[cfg(test)]
 mod tests;
+pub mod traffic;
 mod tunnel;
 mod view;
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::addon::{AddOn, Datapath};
 use self::firewall::Firewall;
@@ -29,8 +33,8 @@ use self::routes::Routes;
 use self::tables::Tables;
 use self::view::View;
 use super::{Look, Next, Probe, ProbeKind, cni};
-use crate::host::Snapshot;
 use crate::host::netlink::Netlink;
+use crate::host::{Root, Snapshot};
 use crate::model::{Check, Fault, Outcome, ProbeReport, Scope, Severity, Wait};
 
 const FORWARDING_OFF: &str = "PodForwardingOff";
@@ -50,6 +54,11 @@ const NEIGHBOURS_FULL: &str = "NeighbourTableFull";
 
 const ROW: &str = "Pod network";
 const SECOND_LOOK: Duration = Duration::from_secs(2);
+const WHILE_FAULTY: Duration = Duration::from_secs(5);
+/// The firewall is polled, because a listener makes the kernel slower at each of kube-proxy's updates.
+const FIREWALL_POLL: Duration = Duration::from_secs(15);
+/// What changes inside a pod's namespace comes with no notification.
+const MAX_AGE: Duration = Duration::from_mins(5);
 
 pub const KIND: ProbeKind = ProbeKind {
     name: "network",
@@ -79,6 +88,14 @@ struct NetworkProbe {
     census: Census,
     tables: Tables,
     firewall: Firewall,
+    settled: Option<Settled>,
+}
+
+/// A look that found live pods and no fault. It stands until something changes.
+struct Settled {
+    report: ProbeReport,
+    time: Instant,
+    bridge_netfilter: Option<u64>,
 }
 
 impl Probe for NetworkProbe {
@@ -87,15 +104,24 @@ impl Probe for NetworkProbe {
         if !node.layout.kubelet.installed {
             return Next::default();
         }
+        let watch = vec![node.layout.cni.conf_dir.clone(), "/etc/sysctl.d".into()];
         let Some(netlink) = Netlink::of(&node.root) else {
-            let why = if node.root.is_live() { "the node's network cannot be seen" } else { "not in a copy" };
-            report.checked.push(Check::new(ROW, Outcome::Unknown, why));
-            return Next::default();
+            copy::judge(node, report);
+            return Next { watch, ..Next::default() };
         };
-        let mut found = ProbeReport::default();
-        let mut next = Next::default();
-        match self.judge(node, netlink, &mut found) {
-            Ok(()) => *report = found,
+        let mut next = Next { after: FIREWALL_POLL, watch, watch_network: true };
+        let stands = |settled: &Settled| {
+            !look.files_changed
+                && settled.time.elapsed() < MAX_AGE
+                && settled.bridge_netfilter == bridge_netfilter(&node.root)
+        };
+        self.settled = self.settled.take().filter(stands).filter(|_| self.firewall.is_unchanged(&node.root, netlink));
+        let outcome = match &self.settled {
+            Some(settled) => Ok(settled.report.clone()),
+            None => self.judge_anew(node, netlink),
+        };
+        match outcome {
+            Ok(found) => *report = found,
             Err(error) => {
                 report.checked.push(Check::new(ROW, Outcome::Unknown, &error));
                 report
@@ -106,9 +132,28 @@ impl Probe for NetworkProbe {
                 }
             }
         }
+        // A warning may stand for weeks, so it is no cause to hurry.
+        let is_urgent = |fault: &Fault| {
+            [FORWARDING_OFF, FIREWALL_DROPS, NAT_LOST, BRIDGE_NETFILTER_OFF].contains(&fault.reason.as_str())
+                && fault.severity.is_none()
+        };
+        if report.faults.iter().any(is_urgent) {
+            next.after = WHILE_FAULTY;
+        }
         self.tables.check(&node.root, report);
         next
     }
+}
+
+/// The kernel tells nobody when this changes.
+fn bridge_netfilter(root: &Root) -> Option<u64> {
+    sysctl::read(root, "bridge/bridge-nf-call-iptables")
+}
+
+/// The error says why the pods' path cannot be judged.
+fn addon_of(node: &Snapshot) -> Result<AddOn, String> {
+    let plugins = cni::plugins_in_use(&node.root, &node.layout).ok_or("no CNI config is in use")?;
+    AddOn::of(&plugins)
 }
 
 fn is_of_tables(reason: &str) -> bool {
@@ -116,25 +161,34 @@ fn is_of_tables(reason: &str) -> bool {
 }
 
 impl NetworkProbe {
-    fn judge(&mut self, node: &Snapshot, netlink: Netlink, report: &mut ProbeReport) -> io::Result<()> {
-        let plugins = cni::plugins_in_use(&node.root, &node.layout);
+    fn judge_anew(&mut self, node: &Snapshot, netlink: Netlink) -> io::Result<ProbeReport> {
+        let (mut report, bridge_netfilter) = (ProbeReport::default(), bridge_netfilter(&node.root));
+        self.firewall.forget_verdict();
+        let has_pods = self.judge(node, netlink, &mut report)?;
+        if has_pods && report.faults.is_empty() {
+            self.settled = Some(Settled { report: report.clone(), time: Instant::now(), bridge_netfilter });
+        }
+        Ok(report)
+    }
+
+    /// Says whether there was a pod to judge.
+    fn judge(&mut self, node: &Snapshot, netlink: Netlink, report: &mut ProbeReport) -> io::Result<bool> {
         let mut row = |outcome, detail: String| report.checked.push(Check::new(ROW, outcome, detail));
-        let addon =
-            match plugins.ok_or_else(|| "no CNI config is in use".to_owned()).and_then(|it| AddOn::of(&it)) {
-                Ok(addon) => addon,
-                Err(why) => {
-                    row(Outcome::Unknown, format!("{why}, so only the kernel's tables are checked"));
-                    return Ok(());
-                }
-            };
+        let addon = match addon_of(node) {
+            Ok(addon) => addon,
+            Err(why) => {
+                row(Outcome::Unknown, format!("{why}, so only the kernel's tables are checked"));
+                return Ok(false);
+            }
+        };
         if addon.datapath == Datapath::Direct {
             row(Outcome::Found, format!("{}: the pods' packets do not pass through the node", addon.name));
-            return Ok(());
+            return Ok(false);
         }
         let pods = self.census.pods(&node.root)?;
         if pods.is_empty() {
             row(Outcome::Found, format!("{}, with no running pod on it", addon.name));
-            return Ok(());
+            return Ok(false);
         }
         let view = View::read(node, netlink, addon, pods)?;
         row(Outcome::Found, format!("{}, running pods: {}", view.addon.name, view.pods.len()));
@@ -149,8 +203,9 @@ impl NetworkProbe {
                 ));
             }
         }
-        report.faults.iter_mut().for_each(|fault| fault.wait = Wait::Reason);
-        Ok(())
+        let faults = std::mem::take(&mut report.faults).into_iter();
+        report.faults = faults.map(|fault| managers::blame(&view, fault).wait(Wait::Reason)).collect();
+        Ok(true)
     }
 
     fn check_path(&mut self, view: &View<'_>, report: &mut ProbeReport) -> io::Result<()> {
@@ -158,16 +213,19 @@ impl NetworkProbe {
         if forwarding::is_needed(view) {
             let fault = forwarding::check(view);
             forwards = fault.as_ref().is_none_or(|fault| fault.reason != FORWARDING_OFF);
-            conclude(report, "IP forwarding", "on where the pods need it", fault);
+            conclude(report, forwarding::ROW, "on where the pods need it", fault);
         }
         let cut_off: Vec<_> =
-            view.pods.iter().filter_map(|it| Some((&it.pod, links::check(view, it)?))).collect();
+            view.pods.iter().filter_map(|it| Some((&it.pod, links::check(view, it).or_else(|| clouds::check_pinned_mac(view, it))?))).collect();
         let uplink = links::check_uplink(view);
         let routes = Routes::new(view, forwards && uplink.is_none());
         let mut misrouted = Vec::new();
         // A link that is down has lost its routes too, which is no second fault.
         for endpoint in view.endpoints().filter(|it| !cut_off.iter().any(|(pod, _)| pod.uid == it.pod.uid)) {
             misrouted.extend(routes.check(endpoint)?.map(|fault| (endpoint.pod, fault)));
+        }
+        if misrouted.is_empty() {
+            misrouted = clouds::check_aws_rules(view)?;
         }
         let is_whole = cut_off.is_empty() && misrouted.is_empty() && uplink.is_none();
         conclude(report, "Pod links", "up", uplink.or_else(|| merge(view, &cut_off)));

@@ -23,7 +23,7 @@ pub fn check(view: &View<'_>) -> Option<Fault> {
             narrow_tunnel = Some(link);
             continue;
         };
-        let fault = too_narrow(underlay, needed).variant(wording::TUNNEL).severity(Severity::Critical);
+        let fault = too_narrow(&underlay.name, underlay.mtu, needed).variant(wording::TUNNEL).severity(Severity::Critical);
         return Some(
             fault.field("tunnel", &link.name).field("tunnel_mtu", link.mtu).field("overhead", overhead),
         );
@@ -35,7 +35,7 @@ pub fn check(view: &View<'_>) -> Option<Fault> {
             pods.iter().filter(|(_, mtu)| *mtu > link.mtu).map(|(it, _)| &it.pod).collect();
         let is_own_veth = attached.veth == Some(link.index);
         let affected = if is_own_veth { vec![&attached.pod] } else { affected };
-        Some(view.blame(too_narrow(link, *mtu), &affected))
+        Some(view.blame(too_narrow(&link.name, link.mtu, *mtu), &affected))
     })
 }
 
@@ -61,10 +61,7 @@ fn widest_uplink<'a>(view: &'a View<'_>) -> Option<&'a Link> {
         .max_by_key(|link| link.mtu)
 }
 
-fn too_narrow(link: &Link, needed: u32) -> Fault {
-    Fault::new(MTU_TOO_LARGE)
-        .field("link", &link.name)
-        .field("mtu", link.mtu)
-        .field("needed", needed)
-        .evidence(&link.name, format!("mtu {}", link.mtu))
+pub fn too_narrow(link: &str, mtu: u32, needed: u32) -> Fault {
+    let fault = Fault::new(MTU_TOO_LARGE).field("link", link).field("mtu", mtu).field("needed", needed);
+    fault.evidence(link, format!("mtu {mtu}"))
 }

@@ -6,11 +6,11 @@ use std::net::IpAddr;
 
 use super::TUNNEL_BROKEN;
 use super::view::View;
-use crate::host::netlink::{Link, Neighbour};
+use crate::host::netlink::{Link, Neighbour, Netlink};
 use crate::model::variant::pod_tunnel_broken as wording;
 use crate::model::{Fault, Severity};
 
-const VXLAN_OVERHEAD: u32 = 50;
+pub const VXLAN_OVERHEAD: u32 = 50;
 const MAX_PEERS_SHOWN: usize = 5;
 
 /// The tunnels that this add-on makes, each with the bytes that it adds to a packet.
@@ -34,11 +34,11 @@ pub fn of_addon<'a>(view: &'a View<'_>) -> impl Iterator<Item = (&'a Link, u32)>
 
 /// An idle tunnel, such as Calico's `tunl0` without IPIP, has no route to a peer.
 pub fn has_routes(view: &View<'_>, tunnel: &Link) -> bool {
-    tunnel.is_up && gateways(view, tunnel).is_ok_and(|gateways| !gateways.is_empty())
+    tunnel.is_up && gateways(view.netlink, tunnel).is_ok_and(|gateways| !gateways.is_empty())
 }
 
-fn gateways(view: &View<'_>, tunnel: &Link) -> io::Result<BTreeSet<IpAddr>> {
-    let routes = view.netlink.routes_where(|route| {
+fn gateways(netlink: Netlink, tunnel: &Link) -> io::Result<BTreeSet<IpAddr>> {
+    let routes = netlink.routes_where(|route| {
         route.is_unicast
             && route.next_hops.iter().any(|hop| hop.link == tunnel.index && hop.gateway.is_some())
     })?;
@@ -61,9 +61,7 @@ pub fn check_flannel(view: &View<'_>, reached: &mut Vec<Reached>) -> io::Result<
     }
     for (link, _) in of_addon(view) {
         let Some(vxlan) = link.vxlan else { continue };
-        let entries = view.netlink.forwarding_entries(link.index)?;
-        let neighbours = view.netlink.neighbours(link.index)?;
-        let (complete, broken) = compare(&entries, &neighbours, &gateways(view, link)?);
+        let (complete, broken) = peers(view.netlink, link)?;
         // Without a peer, no pod uses the tunnel.
         if complete.is_empty() && broken.is_empty() {
             continue;
@@ -102,6 +100,12 @@ fn missing(view: &View<'_>) -> Option<Fault> {
 }
 
 type Peers = (Vec<(IpAddr, IpAddr)>, BTreeMap<IpAddr, &'static str>);
+
+/// The peers of a VXLAN tunnel, as [`compare`] gives them. A whole one has its node's address and its tunnel's.
+pub fn peers(netlink: Netlink, tunnel: &Link) -> io::Result<Peers> {
+    let (entries, neighbours) = (netlink.forwarding_entries(tunnel.index)?, netlink.neighbours(tunnel.index)?);
+    Ok(compare(&entries, &neighbours, &gateways(netlink, tunnel)?))
+}
 
 /// Gives the peers that have all three entries, and what each of the others lacks.
 pub(super) fn compare(entries: &[Neighbour], neighbours: &[Neighbour], gateways: &BTreeSet<IpAddr>) -> Peers {

@@ -66,7 +66,7 @@ impl Probe for Watch {
             Some(flaw) => Check::new(ROW, Outcome::Fail, flaw),
             None => Check::new(ROW, Outcome::Found, "`nodehound preflight` judges it in full"),
         });
-        Next { after: INTERVAL, watch: self.directories(root) }
+        Next { watch: self.directories(root), ..Next::default() }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 /// The probes look under these.
-const TREES: [&str; 19] = [
+const TREES: [&str; 21] = [
     "etc",
     "lib/systemd",
     "usr/lib/systemd",
@@ -23,6 +23,8 @@ const TREES: [&str; 19] = [
     "var/lib/k0s",
     "var/snap",
     "sys/fs/cgroup/cgroup.controllers",
+    "sos_commands/networking/ip_-d_address",
+    "sos_commands/networking/ip_route_show_table_all",
 ];
 
 /// These are large or secret, and no probe looks at them.

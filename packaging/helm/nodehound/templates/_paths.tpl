@@ -1,7 +1,7 @@
 {{/*
 The host's directories to mount, as a YAML map from each path to whether it is writable.
-Takes the root context as "root", whether the "cni" config and "dbus" are to be writable, and whether
-the "runtime" may be called.
+Takes the root context as "root", whether the "cni" config, the "leases" and "dbus" are to be writable,
+and whether the "runtime" may be called.
 
 By default none holds a pod's volume, which rules out /var/lib/kubelet, or a socket, which rules
 out /run: a read-only mount does not stop anyone from connecting. Each is above the directory that
@@ -44,6 +44,7 @@ matters, so that it survives that directory being replaced.
 {{- $paths := dict }}
 {{- range concat $everywhere $read $values.extra }}{{ $_ := set $paths . false }}{{ end }}
 {{- range $cni }}{{ $_ := set $paths . $.cni }}{{ end }}
+{{- if .leases }}{{ $_ := set $paths "/var/lib/cni" true }}{{ end }}
 {{- if .dbus }}{{ $_ := set $paths "/run/dbus" true }}{{ end }}
 {{- toYaml $paths }}
 {{- end }}

@@ -13,9 +13,10 @@
 {{- $cni := or (eq $fix.cniVersion "on") (eq $fix.cniBom "on") }}
 {{- /* An upgrade with --reuse-values lacks the newer keys, and nil cannot be compared with a string. */}}
 {{- $hung := has "on" (list $fix.kubeletRestart $fix.hungRuntime) }}
-{{- $dbus := or (eq $fix.runtimeRestart "on") (eq $fix.hostname "on") $hung }}
-{{- $runtime := or .Values.runtimeSocket $hung }}
-{{- $paths := include "nodehound.hostPaths" (dict "root" . "cni" $cni "dbus" $dbus "runtime" $runtime) | fromYaml }}
+{{- $dbus := or (eq $fix.runtimeRestart "on") (eq $fix.hostname "on") $hung (has "on" (list $fix.forwarding)) }}
+{{- $leases := has "on" (list $fix.leakedLeases) }}
+{{- $runtime := or .Values.runtimeSocket $hung $leases }}
+{{- $paths := include "nodehound.hostPaths" (dict "root" . "cni" $cni "dbus" $dbus "leases" $leases "runtime" $runtime) | fromYaml }}
 
 {{- /* To keep a replaced file's owner, and to see the runtime's watches and files in /proc. */}}
 {{- $capabilities := list }}

@@ -11,7 +11,7 @@ use crate::model::{Fault, Outcome, Severity, Wait, variant};
 use crate::probe::cni::chain::Chain;
 use crate::probe::cni::findings::{EXHAUSTED, NEARLY_FULL, unreadable};
 use crate::probe::cni::node::Node;
-use crate::probe::network::leases;
+use crate::probe::network::leases::{self, Leaked};
 
 const MAX_LEASES: usize = 100_000;
 const MAX_SETS: usize = 8;
@@ -100,9 +100,9 @@ pub fn check(chain: &mut Chain<'_>, network: &str, dir: &Path, sets: &[Vec<Range
 
 fn with_leaks(node: &Node<'_>, dir: &Path, set: &[Range], fault: Fault) -> Fault {
     let mut leaked = leases::leaked(node.root, node.layout, dir).unwrap_or_default();
-    leaked.retain(|address| set.iter().any(|range| range.offers(*address)));
-    let Some(first) = leaked.first() else { return fault };
-    let mut listed: Vec<_> = leaked.iter().take(MAX_LEAKS_LISTED).map(IpAddr::to_string).collect();
+    leaked.retain(|lease| set.iter().any(|range| range.offers(lease.address)));
+    let Some(first) = leaked.first().map(|lease| lease.address) else { return fault };
+    let mut listed: Vec<_> = leaked.iter().take(MAX_LEAKS_LISTED).map(|it| it.address.to_string()).collect();
     if leaked.len() > MAX_LEAKS_LISTED {
         listed.push(format!("and {} more", leaked.len() - MAX_LEAKS_LISTED));
     }
@@ -113,4 +113,5 @@ fn with_leaks(node: &Node<'_>, dir: &Path, set: &[Range], fault: Fault) -> Fault
         .field("lease", dir.join(first.to_string()).display())
         .field("lock", dir.join("lock").display())
         .evidence("leaked", listed.join(" "))
+        .target(Leaked { dir: dir.into(), leases: leaked })
 }

@@ -23,6 +23,8 @@ use self::ruleset::{Ruleset, Table};
 use super::tunnel::Reached;
 use super::view::View;
 use super::{BACKENDS_MIXED, BRIDGE_NETFILTER_OFF, FIREWALL_DROPS, NAT_LOST, conclude};
+use crate::host::Root;
+use crate::host::netlink::Netlink;
 use crate::model::{Check, Fault, Outcome, ProbeReport, Scope};
 
 const ROW: &str = "Firewall";
@@ -32,6 +34,8 @@ const SERVICES: &str = "KUBE-SERVICES";
 pub struct Firewall {
     ruleset: Ruleset,
     results: Results,
+    /// Whether the last look read the rules, and so has a verdict that a change would outdate.
+    has_verdict: bool,
 }
 
 struct Judge<'a> {
@@ -40,8 +44,18 @@ struct Judge<'a> {
 }
 
 impl Firewall {
+    pub fn forget_verdict(&mut self) {
+        self.has_verdict = false;
+    }
+
+    pub fn is_unchanged(&mut self, root: &Root, netlink: Netlink) -> bool {
+        !self.has_verdict || self.ruleset.refresh(root, netlink).is_ok_and(|has_changed| !has_changed)
+    }
+
     pub fn check(&mut self, view: &View<'_>, peers: &[Reached], report: &mut ProbeReport) {
-        let Err(error) = self.judge(view, peers, report) else { return };
+        let outcome = self.judge(view, peers, report);
+        self.has_verdict = !outcome.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied);
+        let Err(error) = outcome else { return };
         let why = match error.kind() {
             io::ErrorKind::PermissionDenied if view.root.is_own() => "reading it takes CAP_NET_ADMIN".into(),
             io::ErrorKind::PermissionDenied => {

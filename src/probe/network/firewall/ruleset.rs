@@ -34,7 +34,7 @@ pub struct Table {
 }
 
 /// A chain that one of the kernel's hooks calls.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Base {
     pub table: Table,
     pub chain: String,
@@ -46,7 +46,7 @@ pub struct Base {
 }
 
 /// The chains of nftables, or those of one legacy table.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Chains {
     bases: Vec<Base>,
     landmarks: BTreeSet<&'static str>,
@@ -61,24 +61,27 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    /// Reads again whatever has changed.
-    pub fn refresh(&mut self, root: &Root, netlink: Netlink) -> io::Result<()> {
+    /// Reads again whatever may have changed, and says whether anything has.
+    pub fn refresh(&mut self, root: &Root, netlink: Netlink) -> io::Result<bool> {
         let generation = generation(root, netlink)?;
-        if generation != self.generation {
+        let mut has_changed = generation != self.generation;
+        if has_changed {
             self.nft = if generation.is_some() { read_nft(netlink)? } else { Chains::default() };
             self.generation = generation;
         }
         let mut earlier = std::mem::take(&mut self.legacy);
         for outline in legacy::outlines(root)? {
-            let same = earlier.iter().position(|(known, read, _)| {
-                *known == outline && outline.size() > SMALL_TABLE_BYTES && read.elapsed() < MAX_AGE
-            });
-            self.legacy.push(match same {
-                Some(index) => earlier.swap_remove(index),
-                None => (outline.clone(), Instant::now(), read_legacy(&outline)?),
+            let known = earlier.iter().position(|(known, ..)| *known == outline);
+            self.legacy.push(match known.map(|index| earlier.swap_remove(index)) {
+                Some(known) if outline.size() > SMALL_TABLE_BYTES && known.1.elapsed() < MAX_AGE => known,
+                known => {
+                    let chains = read_legacy(&outline)?;
+                    has_changed |= known.is_none_or(|(_, _, known)| known != chains);
+                    (outline, Instant::now(), chains)
+                }
             });
         }
-        Ok(())
+        Ok(has_changed || !earlier.is_empty())
     }
 
     /// Whether all the chains that were fetched are of one generation.
