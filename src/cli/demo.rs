@@ -97,7 +97,9 @@ pub fn run(format: Format) -> Result<ExitCode> {
     succeed(&mut nodehound(&["fix", "--yes"]))?;
     stage.expect("CniVersionMissing", &[Fixed, Resolved])?;
 
-    stage.say("Incident 3: a hardening job turns IP forwarding off. Nothing is logged, and the pods are cut off.")?;
+    stage.say(
+        "Incident 3: a hardening job turns IP forwarding off. Nothing is logged, and the pods are cut off.",
+    )?;
     node.write(sample::LINKS, sample::HEALTHY_LINKS)?;
     node.set_forwarding("0")?;
     node.write(HARDENING, "net.ipv4.ip_forward = 0\n")?;

@@ -166,7 +166,11 @@ impl Scheduler {
             let started = thread_cpu_time();
             let (mut report, next) = kind
                 .run(&mut **probe, &Look { node: &node, settings: &settings, known: &known, files_changed });
-            log::debug!("the probe {} took {} us of CPU", kind.name, thread_cpu_time().saturating_sub(started).as_micros());
+            log::debug!(
+                "the probe {} took {} us of CPU",
+                kind.name,
+                thread_cpu_time().saturating_sub(started).as_micros()
+            );
             report.changed |= passes_count;
             link.send(News::Look {
                 probe: kind.name,

@@ -32,7 +32,8 @@ impl Repair for FreeLeakedLeases {
         let Leaked { dir, leases } = fault.facts().context("the probe names no lease")?;
         let leases: Vec<_> = leases.iter().take(MAX_LEASES).cloned().collect();
         let shown = leases.iter().take(MAX_LEASES_SHOWN);
-        let mut diff: String = shown.map(|lease| format!("$ rm {}/{}\n", dir.display(), lease.address)).collect();
+        let mut diff: String =
+            shown.map(|lease| format!("$ rm {}/{}\n", dir.display(), lease.address)).collect();
         if leases.len() > MAX_LEASES_SHOWN {
             diff += &format!("and {} more\n", leases.len() - MAX_LEASES_SHOWN);
         }

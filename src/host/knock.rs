@@ -39,7 +39,8 @@ impl Knock {
         let name = Name::new(name).map_err(io::Error::other)?;
         query.questions.push(Question::new(name, TYPE::A.into(), CLASS::IN.into(), false));
         let query = query.build_bytes_vec().map_err(io::Error::other)?;
-        let any: IpAddr = if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let any: IpAddr =
+            if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
         self.repeat(|| {
             let socket = UdpSocket::bind((any, 0))?;
             socket.connect((server, DNS_PORT))?;

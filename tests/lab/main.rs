@@ -18,6 +18,7 @@ mod forgery;
 mod history;
 mod identity;
 mod journal;
+mod kubeadm;
 mod liveness;
 mod machine;
 mod network;

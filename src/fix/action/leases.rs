@@ -28,7 +28,11 @@ impl RemoveLeases {
         let name = self.dir.join("lock");
         let lock = File::options().create(true).append(true).open(dir.join("lock"));
         let lock = lock.with_context(|| format!("cannot open {}", name.display()))?;
-        ensure!(wait_until(LOCK_TIMEOUT, || lock.try_lock().is_ok()), "a plugin keeps holding {}", name.display());
+        ensure!(
+            wait_until(LOCK_TIMEOUT, || lock.try_lock().is_ok()),
+            "a plugin keeps holding {}",
+            name.display()
+        );
         self.leases.iter().try_for_each(|lease| {
             let context = || format!("cannot change the lease of {}", lease.address);
             work(lease, dir.join(lease.address.to_string())).with_context(context)
@@ -51,7 +55,8 @@ impl Act for RemoveLeases {
 
     fn is_in_effect(&self, root: &Root) -> bool {
         let stands = |lease: &Lease| {
-            Lease::read(root, &self.dir, lease.address).is_some_and(|present| present.content == lease.content)
+            Lease::read(root, &self.dir, lease.address)
+                .is_some_and(|present| present.content == lease.content)
         };
         !self.leases.iter().all(stands)
     }

@@ -24,13 +24,16 @@ fn write(root: &Root, paths: &[String], value: u8) -> Result<()> {
     let paths: Vec<_> = paths.iter().filter(|path| file(path).exists()).collect();
     if paths.iter().all(|path| access(&file(path), AccessFlags::W_OK).is_ok()) {
         return paths.iter().try_for_each(|path| {
-            std::fs::write(file(path), value.to_string()).with_context(|| format!("cannot set {}", sysctl::key(path)))
+            std::fs::write(file(path), value.to_string())
+                .with_context(|| format!("cannot set {}", sysctl::key(path)))
         });
     }
     // The service and the pod both have /proc/sys read-only.
-    let program = PROGRAMS.into_iter().find(|path| root.exists(path)).context("the node has no sysctl command")?;
+    let program =
+        PROGRAMS.into_iter().find(|path| root.exists(path)).context("the node has no sysctl command")?;
     let assignments = paths.iter().map(|path| format!("{}={value}", sysctl::key(path)));
-    let command: Vec<_> = [program, "-q", "-e", "-w"].map(String::from).into_iter().chain(assignments).collect();
+    let command: Vec<_> =
+        [program, "-q", "-e", "-w"].map(String::from).into_iter().chain(assignments).collect();
     systemd::run_with_net_admin(root, &command)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use zbus::wire::{OwnedObjectPath, Value};
+use zbus::wire::{OwnedObjectPath, Variant};
 
 use super::bus::with_bus;
 use super::{UnitState, unit_state};
@@ -12,7 +12,7 @@ use crate::host::{Root, wait_until};
 const TIMEOUT: Duration = Duration::from_secs(10);
 const CAP_NET_ADMIN: u64 = 1 << 12;
 
-type Properties<'a> = [(&'a str, Value<'a>)];
+type Properties<'a> = [(&'a str, Variant<'a>)];
 
 #[zbus::proxy(
     interface = "org.freedesktop.systemd1.Manager",
@@ -32,14 +32,17 @@ trait Manager {
 
 /// Runs `command` as a unit with that one capability, and waits for its end.
 pub fn run_with_net_admin(root: &Root, command: &[String]) -> Result<()> {
-    let (program, name) = (command.first().context("no command")?, format!("nodehound-repair-{:08x}.service", fastrand::u32(..)));
+    let (program, name) = (
+        command.first().context("no command")?,
+        format!("nodehound-repair-{:08x}.service", fastrand::u32(..)),
+    );
     with_bus(root, TIMEOUT, async |bus| {
         let properties = [
-            ("Description", Value::from("A repair by nodehound")),
-            ("Type", Value::from("oneshot")),
-            ("ExecStart", Value::from(vec![(program.clone(), command.to_vec(), false)])),
-            ("CapabilityBoundingSet", Value::from(CAP_NET_ADMIN)),
-            ("NoNewPrivileges", Value::from(true)),
+            ("Description", Variant::from("A repair by nodehound")),
+            ("Type", Variant::from("oneshot")),
+            ("ExecStart", Variant::from(vec![(program.clone(), command.to_vec(), false)])),
+            ("CapabilityBoundingSet", Variant::from(CAP_NET_ADMIN)),
+            ("NoNewPrivileges", Variant::from(true)),
         ];
         ManagerProxy::new(bus).await?.start_transient_unit(&name, "fail", &properties, &[]).await?;
         Ok(())
@@ -56,8 +59,13 @@ pub fn run_with_net_admin(root: &Root, command: &[String]) -> Result<()> {
     ensure!(has_ended, "{program} has not ended in {} s", TIMEOUT.as_secs());
     if state.active_state == "failed" {
         // A failed unit would stay, and make systemd call the node degraded.
-        _ = with_bus(root, TIMEOUT, async |bus| Ok(ManagerProxy::new(bus).await?.reset_failed_unit(&name).await?));
-        anyhow::bail!("{program} has failed with status {}; see journalctl -u {name}", state.exec_main_status);
+        _ = with_bus(root, TIMEOUT, async |bus| {
+            Ok(ManagerProxy::new(bus).await?.reset_failed_unit(&name).await?)
+        });
+        anyhow::bail!(
+            "{program} has failed with status {}; see journalctl -u {name}",
+            state.exec_main_status
+        );
     }
     Ok(())
 }

@@ -72,7 +72,11 @@ impl Probe for Scheduled {
                 .take_if(|target| target.get().is_some_and(|file: &Versionless| file.version.is_none()));
         }
         let usual = if look.files_changed { SECOND_LOOK } else { INTERVAL };
-        Next { after: usual.min(self.probe.rerun_after().unwrap_or(usual)), watch: self.probe.directories(), ..Next::default() }
+        Next {
+            after: usual.min(self.probe.rerun_after().unwrap_or(usual)),
+            watch: self.probe.directories(),
+            ..Next::default()
+        }
     }
 }
 

@@ -13,7 +13,7 @@ pub use observe::{changed_at, observe, running};
 pub use state::{Process, START_GRACE_PERIOD, Sight, State, Stop};
 
 use self::history::SHORTEST_PROOF;
-use super::{INTERVAL, Look, Next, identity};
+use super::{Look, Next, identity};
 use crate::host::{Snapshot, process, systemd, wait_until};
 use crate::model::{Check, Outcome, ProbeReport};
 

@@ -61,7 +61,8 @@ impl<'a> Saved<'a> {
 
 pub fn judge(node: &Snapshot, report: &mut ProbeReport) {
     let root = &node.root;
-    let read = |path| root.read(path, MAX_BYTES).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let read =
+        |path| root.read(path, MAX_BYTES).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let mut row = |outcome, detail: &str| report.checked.push(Check::new(ROW, outcome, detail));
     let Some(addresses) = read(ADDRESSES).filter(|_| !node.is_running_machine()) else {
         let why = if root.is_live() { "the node's network cannot be seen" } else { "not in this copy" };
@@ -72,7 +73,10 @@ pub fn judge(node: &Snapshot, report: &mut ProbeReport) {
             let links = Saved::all(&addresses);
             let mut homes: Vec<_> = links.iter().filter_map(|link| link.home(&addon)).collect();
             let pods = homes.len();
-            row(Outcome::Found, &format!("{}, pods' links: {pods}; a copy's firewall is not judged", addon.name));
+            row(
+                Outcome::Found,
+                &format!("{}, pods' links: {pods}; a copy's firewall is not judged", addon.name),
+            );
             homes.dedup();
             if pods > 0 {
                 check_path(root, &links, &homes, read(ROUTES).as_deref(), report);
@@ -84,7 +88,13 @@ pub fn judge(node: &Snapshot, report: &mut ProbeReport) {
     Tables::default().check(root, report);
 }
 
-fn check_path(root: &Root, links: &[Saved<'_>], homes: &[&str], routes: Option<&str>, report: &mut ProbeReport) {
+fn check_path(
+    root: &Root,
+    links: &[Saved<'_>],
+    homes: &[&str],
+    routes: Option<&str>,
+    report: &mut ProbeReport,
+) {
     let named = |name: &str| links.iter().find(|link| link.name == name);
     let has_route = |link: &Saved<'_>| {
         let via = format!(" dev {} ", link.name);
@@ -116,7 +126,12 @@ fn check_path(root: &Root, links: &[Saved<'_>], homes: &[&str], routes: Option<&
             let parent = named(tunnel.after("dev")?).filter(|_| has_route(tunnel) == Some(true))?;
             let needed = tunnel.mtu()?.saturating_add(VXLAN_OVERHEAD);
             let fault = mtu::too_narrow(parent.name, parent.mtu().filter(|mtu| *mtu < needed)?, needed);
-            Some(fault.variant(pod_mtu_too_large::TUNNEL).severity(Severity::Critical).field("tunnel", tunnel.name))
+            Some(
+                fault
+                    .variant(pod_mtu_too_large::TUNNEL)
+                    .severity(Severity::Critical)
+                    .field("tunnel", tunnel.name),
+            )
         };
         too_narrow()
     } else {

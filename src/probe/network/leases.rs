@@ -64,8 +64,10 @@ impl Lease {
     /// A sandbox that is still starting has a namespace and no process. It looks old if the clock has just been set.
     fn has_namespace(&self, root: &Root, dir: &Path) -> bool {
         let network = dir.file_name().unwrap_or_default().display();
-        let result = root.read(format!("/var/lib/cni/results/{network}-{}-eth0", self.sandbox()), MAX_RESULT_BYTES);
-        let result: serde_json::Value = serde_json::from_slice(&result.unwrap_or_default()).unwrap_or_default();
+        let result =
+            root.read(format!("/var/lib/cni/results/{network}-{}-eth0", self.sandbox()), MAX_RESULT_BYTES);
+        let result: serde_json::Value =
+            serde_json::from_slice(&result.unwrap_or_default()).unwrap_or_default();
         let mut interfaces = result["result"]["interfaces"].as_array().into_iter().flatten();
         interfaces.any(|it| it["sandbox"].as_str().is_some_and(|path| !path.is_empty() && root.exists(path)))
     }
@@ -84,7 +86,8 @@ pub fn leaked(root: &Root, layout: &Layout, dir: &Path) -> Option<Vec<Lease>> {
     let socket = layout.runtime.socket.as_ref().filter(|_| layout.runtime.pid.is_some())?;
     let sandboxes = Cri::at(root, socket, CRI_TIMEOUT)?.sandboxes(None).ok()?;
     let sandboxes: BTreeSet<_> = sandboxes.iter().map(|sandbox| sandbox.id.as_str()).collect();
-    let (owned, mut orphans): (Vec<_>, Vec<_>) = leases.into_iter().partition(|it| sandboxes.contains(it.sandbox()));
+    let (owned, mut orphans): (Vec<_>, Vec<_>) =
+        leases.into_iter().partition(|it| sandboxes.contains(it.sandbox()));
     orphans.retain(|lease| lease.is_a_sandboxes() && lease.is_old() && !lease.has_namespace(root, dir));
     if orphans.is_empty() {
         return Some(orphans);

@@ -11,7 +11,8 @@ pub fn blame(view: &View<'_>, fault: Fault) -> Fault {
         view.is_pods_link(link) || tunnel::of_addon(view).any(|(tunnel, _)| tunnel.index == link.index)
     };
     let named = ["link", "bridge"].into_iter().filter_map(|field| view.named(fault.fields.get(field)?));
-    let mut links = named.filter(|_| [LINK_BROKEN, ROUTE_BROKEN, TUNNEL_BROKEN].contains(&fault.reason.as_str()));
+    let mut links =
+        named.filter(|_| [LINK_BROKEN, ROUTE_BROKEN, TUNNEL_BROKEN].contains(&fault.reason.as_str()));
     let found = links.by_ref().filter(is_addons).find_map(|link| Some((link, manager(view.root, link)?)));
     let Some((link, (manager, state, line))) = found else { return fault };
     fault.field("manager", manager).field("managed", &link.name).evidence(state, line)

@@ -115,7 +115,8 @@ impl Probe for NetworkProbe {
                 && settled.time.elapsed() < MAX_AGE
                 && settled.bridge_netfilter == bridge_netfilter(&node.root)
         };
-        self.settled = self.settled.take().filter(stands).filter(|_| self.firewall.is_unchanged(&node.root, netlink));
+        self.settled =
+            self.settled.take().filter(stands).filter(|_| self.firewall.is_unchanged(&node.root, netlink));
         let outcome = match &self.settled {
             Some(settled) => Ok(settled.report.clone()),
             None => self.judge_anew(node, netlink),
@@ -215,8 +216,13 @@ impl NetworkProbe {
             forwards = fault.as_ref().is_none_or(|fault| fault.reason != FORWARDING_OFF);
             conclude(report, forwarding::ROW, "on where the pods need it", fault);
         }
-        let cut_off: Vec<_> =
-            view.pods.iter().filter_map(|it| Some((&it.pod, links::check(view, it).or_else(|| clouds::check_pinned_mac(view, it))?))).collect();
+        let cut_off: Vec<_> = view
+            .pods
+            .iter()
+            .filter_map(|it| {
+                Some((&it.pod, links::check(view, it).or_else(|| clouds::check_pinned_mac(view, it))?))
+            })
+            .collect();
         let uplink = links::check_uplink(view);
         let routes = Routes::new(view, forwards && uplink.is_none());
         let mut misrouted = Vec::new();

@@ -23,7 +23,9 @@ pub fn check(view: &View<'_>) -> Option<Fault> {
             narrow_tunnel = Some(link);
             continue;
         };
-        let fault = too_narrow(&underlay.name, underlay.mtu, needed).variant(wording::TUNNEL).severity(Severity::Critical);
+        let fault = too_narrow(&underlay.name, underlay.mtu, needed)
+            .variant(wording::TUNNEL)
+            .severity(Severity::Critical);
         return Some(
             fault.field("tunnel", &link.name).field("tunnel_mtu", link.mtu).field("overhead", overhead),
         );

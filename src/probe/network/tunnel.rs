@@ -103,7 +103,8 @@ type Peers = (Vec<(IpAddr, IpAddr)>, BTreeMap<IpAddr, &'static str>);
 
 /// The peers of a VXLAN tunnel, as [`compare`] gives them. A whole one has its node's address and its tunnel's.
 pub fn peers(netlink: Netlink, tunnel: &Link) -> io::Result<Peers> {
-    let (entries, neighbours) = (netlink.forwarding_entries(tunnel.index)?, netlink.neighbours(tunnel.index)?);
+    let (entries, neighbours) =
+        (netlink.forwarding_entries(tunnel.index)?, netlink.neighbours(tunnel.index)?);
     Ok(compare(&entries, &neighbours, &gateways(netlink, tunnel)?))
 }
 

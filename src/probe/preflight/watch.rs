@@ -9,7 +9,7 @@ use super::question::is_volatile;
 use super::{Question, credential, judge};
 use crate::host::{Root, Snapshot, process};
 use crate::model::{Check, Fault, Outcome, ProbeReport, Severity, Wait};
-use crate::probe::{INTERVAL, Look, Next, Probe, ProbeKind};
+use crate::probe::{Look, Next, Probe, ProbeKind};
 
 const ROW: &str = "next start";
 /// A program that has run for less than this may be about to exit, which is for its own probe to report.

@@ -1,8 +1,10 @@
 //! `check` says critical exactly when a real pod gets no network.
 
+use std::process::Command;
+
 use nodehound::model::{Report, Severity};
 
-use crate::harness::Node;
+use crate::harness::{Node, Output, PROJECT};
 
 /// It runs before the case's sandbox, so the journal holds only the failures of earlier cases.
 const CHECK: &str = "nodehound check -o json --fail-on never";
@@ -26,26 +28,28 @@ fn stage(node: &Node, script: &str) -> (String, Option<String>) {
     )
 }
 
+/// Gives what is wrong with `check`'s verdict on a case, if anything.
+fn judge(node: &Node, (expected, script): (&str, &str), with_kubelet: bool) -> Option<String> {
+    let (said, error) = stage(node, script);
+    let agrees = |networked: bool| networked == (said == "-");
+    if ![&said, "?"].contains(&expected) || !agrees(error.is_none()) {
+        return Some(format!("{script}\n  expected {expected}, check said {said}, the sandbox {error:?}"));
+    }
+    (with_kubelet && !agrees(node.pod_gets_network()))
+        .then(|| format!("{script}\n  check said {said}, and the kubelet's pod disagreed"))
+}
+
 #[test]
 fn check_agrees_with_real_pods() {
     let node = Node::boot(&[]);
     node.install("");
     node.write("/share/tools.sh", include_str!("tools.sh"));
-    let mut wrong = Vec::new();
-    let mut judge = |(expected, script): (&str, &str), with_kubelet: bool| {
-        let (said, error) = stage(&node, script);
-        let agrees = |networked: bool| networked == (said == "-");
-        if ![&said, "?"].contains(&expected) || !agrees(error.is_none()) {
-            wrong.push(format!("{script}\n  expected {expected}, check said {said}, the sandbox {error:?}"));
-        } else if with_kubelet && !agrees(node.pod_gets_network()) {
-            wrong.push(format!("{script}\n  check said {said}, and the kubelet's pod disagreed"));
-        }
-    };
-    cases(include_str!("pods.txt")).for_each(|case| judge(case, true));
+    let mut wrong: Vec<_> =
+        cases(include_str!("pods.txt")).filter_map(|case| judge(&node, case, true)).collect();
     // It would go on tearing down the failed pods, on the bridge that the next case needs.
     node.sh("systemctl stop kubelet");
     node.write("/etc/nodehound/config.toml", "silence = ['KubeletStopped']");
-    cases(include_str!("sandboxes.txt")).for_each(|case| judge(case, false));
+    wrong.extend(cases(include_str!("sandboxes.txt")).filter_map(|case| judge(&node, case, false)));
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 
     node.sh(". /share/tools.sh; restore; rm -r $DIR; mkdir $DIR; cp $GOOD $CONF");
@@ -54,4 +58,27 @@ fn check_agrees_with_real_pods() {
     node.sh("systemctl restart containerd");
     node.wait_for_sh(". /share/tools.sh; sandbox");
     assert!(!said("CniConfigNotLoaded"));
+}
+
+/// Only the agreement is asked for, since the tables' reasons are those of older plugins.
+fn agrees_with_containerd_2(tables: &[&str]) {
+    let options = Output::of(Command::new(format!("{PROJECT}/tests/lab/cluster-lab")).arg("options"));
+    let node = Node::boot(&options.expect_success("cluster-lab options").lines().collect::<Vec<_>>());
+    node.install("silence = ['KubeletStopped']");
+    node.write("/share/tools.sh", include_str!("tools.sh"));
+    node.sh("/opt/node-lab/kubeadm/bin/runtime busybox");
+    let cases = tables.iter().flat_map(|table| cases(table));
+    let wrong: Vec<_> = cases.filter_map(|(_, script)| judge(&node, ("?", script), false)).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn check_agrees_with_containerd_2_on_what_is_new() {
+    agrees_with_containerd_2(&[include_str!("containerd2.txt")]);
+}
+
+#[test]
+#[ignore = "repeats two hundred cases"]
+fn check_agrees_with_containerd_2_on_the_other_tables() {
+    agrees_with_containerd_2(&[include_str!("pods.txt"), include_str!("sandboxes.txt")]);
 }

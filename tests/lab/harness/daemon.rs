@@ -70,7 +70,7 @@ impl Node {
     }
 
     /// The daemon's open problems, or nothing while it is restarting.
-    fn try_problems(&self) -> Option<Vec<Problem>> {
+    pub fn try_problems(&self) -> Option<Vec<Problem>> {
         let report: Report = serde_json::from_str(&self.try_sh("nodehound status -o json").stdout).ok()?;
         Some(report.problems)
     }

@@ -9,6 +9,7 @@
 #![allow(dead_code, reason = "a toolbox, of which each test uses a part")]
 
 pub mod artefacts;
+mod cluster;
 mod daemon;
 mod kubernetes;
 mod node;
@@ -17,6 +18,7 @@ mod slot;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use cluster::Cluster;
 pub use node::{Node, Output};
 
 /// The name under which the node registers.

@@ -9,7 +9,9 @@ use super::{PATIENCE, PROJECT, wait_until};
 
 /// A running node, taken down when dropped.
 pub struct Node {
-    slot: Slot,
+    dir: PathBuf,
+    /// A cluster holds one slot for all its nodes.
+    _slot: Option<Slot>,
 }
 
 #[derive(Debug)]
@@ -43,11 +45,21 @@ impl Node {
     /// Takes the options of `node-lab up`, such as `--no-kubernetes` or `--k8s 1.17.5 --docker`.
     #[track_caller]
     pub fn boot(options: &[&str]) -> Self {
-        let node = Self { slot: Slot::take() };
+        let slot = Slot::for_node();
+        let node = Self { dir: slot.dir.clone(), _slot: Some(slot) };
         // A test that was killed leaves its node behind.
         node.lab("down", &[]).expect_success("node-lab down");
         node.lab("up", options).expect_success("node-lab up");
         node
+    }
+
+    pub(super) fn of_cluster(dir: PathBuf) -> Self {
+        Self { dir, _slot: None }
+    }
+
+    /// The name of its directory, which in a cluster is also the Node's.
+    pub fn name(&self) -> &str {
+        self.dir.file_name().unwrap().to_str().unwrap()
     }
 
     /// Cuts the power, and returns once the boot is over; the API server may need a little longer.
@@ -66,7 +78,7 @@ impl Node {
 
     fn lab(&self, action: &str, arguments: &[&str]) -> Output {
         let lab = Path::new(PROJECT).join("tests/lab/node-lab");
-        Output::of(Command::new(lab).arg(action).arg(&self.slot.dir).args(arguments))
+        Output::of(Command::new(lab).arg(action).arg(&self.dir).args(arguments))
     }
 
     /// Runs a bash script as root, with kubectl as a cluster admin. It stops at the first failure.
@@ -92,7 +104,7 @@ impl Node {
 
     /// Where the host sees the node's /share, /var/log, /etc/cni or /opt/cni, or a path below them.
     pub fn host_path(&self, path: &str) -> PathBuf {
-        self.slot.dir.join("node").join(path.trim_start_matches('/'))
+        self.dir.join("node").join(path.trim_start_matches('/'))
     }
 
     /// Writes a file in place, making its directory if need be.
@@ -119,7 +131,7 @@ impl Drop for Node {
                 "journalctl -o short-precise -n 200 -u 'nodehound*' || true
                  tail -n 100 /var/log/pods/*_nodehound*/*/*.log 2>/dev/null",
             );
-            eprintln!("--- nodehound's logs ---\n{}", logs.stdout);
+            eprintln!("--- nodehound's logs on {} ---\n{}", self.name(), logs.stdout);
         }
         let down = self.lab("down", &[]);
         assert!(down.success() || std::thread::panicking(), "node-lab down: {}", down.stderr);

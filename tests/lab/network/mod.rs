@@ -1,5 +1,7 @@
 //! Each fault on the pods' way gives one problem, and a layout that only looks odd gives none.
 
+mod repairs;
+
 use nodehound::probe::network::KIND;
 
 use crate::harness::Node;

@@ -38,6 +38,9 @@ pub fn check(round: &mut Round<'_>) -> io::Result<Option<Reply>> {
         Reply::Silence => fault,
     };
     round.row(ROW, Outcome::Fail, format!("{first} no longer answers"));
-    round.report.faults.push(fault.evidence(first, format!("no answer to {} queries for {name}", knock.attempts)));
+    round
+        .report
+        .faults
+        .push(fault.evidence(first, format!("no answer to {} queries for {name}", knock.attempts)));
     Ok(Some(over_tcp))
 }

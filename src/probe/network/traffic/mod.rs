@@ -110,7 +110,11 @@ impl Probe for Traffic {
         let (root, kubelet) = (&look.node.root, &look.node.layout.kubelet);
         let Some(netlink) = Netlink::of(root).filter(|_| kubelet.installed) else { return Next::default() };
         if !look.settings.network.send_packets {
-            report.checked.push(Check::new(ROW, Outcome::Found, "not tried, as network.send-packets is false"));
+            report.checked.push(Check::new(
+                ROW,
+                Outcome::Found,
+                "not tried, as network.send-packets is false",
+            ));
             return Next::default();
         }
         let has_left = kubelet.kubeconfig.as_ref().is_none_or(|path| root.sees(path) && !root.exists(path));

@@ -32,10 +32,11 @@ struct Choice {
 
 impl Peers {
     pub fn check(&mut self, round: &mut Round<'_>) -> io::Result<()> {
-        let (time, choice) = match self.last_choice.take().filter(|(time, _)| time.elapsed() < CHOICE_LIFETIME) {
-            Some(chosen) => chosen,
-            None => (Instant::now(), choose(round)?),
-        };
+        let (time, choice) =
+            match self.last_choice.take().filter(|(time, _)| time.elapsed() < CHOICE_LIFETIME) {
+                Some(chosen) => chosen,
+                None => (Instant::now(), choose(round)?),
+            };
         let stands = match &choice {
             Some(choice) => try_peers(round, choice)?,
             // flannel and Calico may make their tunnel at any moment.
@@ -84,7 +85,11 @@ fn try_peers(round: &mut Round<'_>, Choice { tunnel, peers }: &Choice) -> io::Re
         }
     }
     if witnesses.is_empty() {
-        round.row(ROW, Outcome::Unknown, format!("none answers through {}, and nothing shows why", tunnel.name));
+        round.row(
+            ROW,
+            Outcome::Unknown,
+            format!("none answers through {}, and nothing shows why", tunnel.name),
+        );
         return Ok(false);
     }
     round.row(ROW, Outcome::Fail, format!("they answer beside {}, but not through it", tunnel.name));
@@ -98,6 +103,7 @@ fn try_peers(round: &mut Round<'_>, Choice { tunnel, peers }: &Choice) -> io::Re
 }
 
 fn received(root: &Root, link: &Link) -> Option<u64> {
-    let table = InterfaceDeviceStatus::from_buf_read(root.read_text("/proc/1/net/dev").ok()?.as_bytes()).ok()?;
+    let table =
+        InterfaceDeviceStatus::from_buf_read(root.read_text("/proc/1/net/dev").ok()?.as_bytes()).ok()?;
     table.0.get(&link.name).map(|counters| counters.recv_packets)
 }

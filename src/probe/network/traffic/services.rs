@@ -52,7 +52,11 @@ impl Services {
             round.row(ROW, Outcome::Fail, format!("{address} does not answer, though the API server does"));
             round.report.faults.push(fault(address, reply, dns, has_proxy));
         } else {
-            round.row(ROW, Outcome::Unknown, format!("{address} does not answer, and nothing shows that it should"));
+            round.row(
+                ROW,
+                Outcome::Unknown,
+                format!("{address} does not answer, and nothing shows that it should"),
+            );
         }
         Ok(())
     }
@@ -117,10 +121,14 @@ mod tests {
 
     #[test]
     fn only_silence_from_two_services_sets_the_condition() {
-        let is_critical = |reply, dns| fault(([10, 96, 0, 1], 443).into(), reply, dns, true).severity.is_none();
+        let is_critical =
+            |reply, dns| fault(([10, 96, 0, 1], 443).into(), reply, dns, true).severity.is_none();
         assert!(is_critical(Reply::Silence, Some(Reply::Silence)));
         assert!(!is_critical(Reply::Refused, Some(Reply::Silence)), "the API server has just restarted");
-        assert!(!is_critical(Reply::Silence, Some(Reply::Answered)), "its endpoint is filtered for every node");
+        assert!(
+            !is_critical(Reply::Silence, Some(Reply::Answered)),
+            "its endpoint is filtered for every node"
+        );
         assert!(!is_critical(Reply::Silence, None), "the node has just joined");
     }
 }
