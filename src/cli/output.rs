@@ -117,6 +117,11 @@ fn text(report: &Report, open: &[&Problem], scope: &str) -> String {
     if !report.checked.is_empty() {
         parts.push(format!("Checked:\n{}", style.checks(&report.checked)));
     }
+    let failing = report.checked.iter().filter(|row| row.outcome == Outcome::Fail && open.is_empty());
+    let failing: Vec<_> = failing.map(|row| row.name.as_str()).collect();
+    if !failing.is_empty() {
+        parts.push(format!("These fail, but are within their holds or silenced: {}.\n", failing.join(", ")));
+    }
     let end = report.input_ends.map(|end| format!("The input ends at {}.\n", clock(end))).unwrap_or_default();
     parts.push(
         end + &match open.len() {

@@ -25,7 +25,7 @@ fn get(port: u16, request: &str) -> std::io::Result<String> {
 }
 
 #[test]
-fn the_demo_opens_repairs_and_resolves_both_incidents() {
+fn the_demo_opens_repairs_and_resolves_its_incidents() {
     let run = nodehound(["demo"]);
     assert_eq!(run.code, Some(0), "{run:#?}");
     for label in ["CRITICAL", "FIXED", "RESOLVED"] {
@@ -33,6 +33,9 @@ fn the_demo_opens_repairs_and_resolves_both_incidents() {
             assert!(run.stdout.contains(&format!("{label} {reason}")), "{}", run.stdout);
         }
     }
+    assert!(
+        run.stdout.contains("60-hardening.conf sets it") && run.stdout.contains("RESOLVED PodForwardingOff")
+    );
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod html;
 mod incidents;
 mod kernel_and_addons;
 mod lab_logs;
+mod network_copies;
 mod outages;
 mod packaging;
 mod preflight;

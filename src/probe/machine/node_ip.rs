@@ -28,11 +28,12 @@ impl Probe for NodeIp {
     fn look(&mut self, look: &Look<'_>, report: &mut ProbeReport) -> Next {
         let (kubelet, at) = (&look.node.layout.kubelet, (look.known, look.node.now()));
         // Without the flag the kubelet picks an address that the machine has.
-        if !kubelet.config.node_ips.is_empty() && is_running_node(look.node, ROW, report) {
-            if let Err(why) = judge(look, report) {
-                report.checked.push(Check::new(ROW, Outcome::Unknown, why));
-                report.unknown.push(INVALID.into());
-            }
+        if !kubelet.config.node_ips.is_empty()
+            && is_running_node(look.node, ROW, report)
+            && let Err(why) = judge(look, report)
+        {
+            report.checked.push(Check::new(ROW, Outcome::Unknown, why));
+            report.unknown.push(INVALID.into());
         }
         // The kubelet's other complaints, such as that the cloud does not know the address, cannot be seen here.
         let rules_out = |lines: &Logged| {

@@ -117,7 +117,14 @@ impl Style {
             true => format!("    {}\n", self.bold(line)),
             false => wrap(line),
         };
-        advice.lines().map(line).collect()
+        let mut paragraphs = Vec::<String>::new();
+        for next in advice.lines() {
+            match paragraphs.last_mut().filter(|last| runs_on(last) && !next.starts_with('$')) {
+                Some(last) => last.extend([" ", next]),
+                None => paragraphs.push(next.into()),
+            }
+        }
+        paragraphs.iter().map(|paragraph| line(paragraph)).collect()
     }
 
     pub fn change(self, change: &Change) -> String {
@@ -170,6 +177,11 @@ impl Style {
         };
         checks.iter().map(row).collect()
     }
+}
+
+/// Whether this is prose that its author broke in the middle of a sentence, for want of room.
+fn runs_on(line: &str) -> bool {
+    line.len() > PROSE_WIDTH * 3 / 4 && !line.starts_with('$') && !line.ends_with(['.', ':'])
 }
 
 fn wrap(prose: &str) -> String {

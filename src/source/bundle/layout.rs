@@ -153,6 +153,12 @@ fn gathered_pod<'a>(parts: &[&'a str]) -> Option<(PodRef, &'a str)> {
         [.., namespace, "podlogs", name, file] if parts.contains(&"sos_commands") => {
             (namespace, name, file.rsplit_once("_-c_").map_or("", |(_, container)| container))
         }
+        // Older releases of sos have no directory for the pod.
+        [.., "sos_commands", "kubernetes", "pods", file] => {
+            let (namespace, name) = file.rsplit_once("--namespace")?.1.get(1..)?.split_once("_logs_")?;
+            let (name, container) = name.split_once("_-c_").unwrap_or((name, ""));
+            (namespace, name, container)
+        }
         // What sos gets from the runtime names only the container's ID.
         [.., file] if is_runtimes(file) => ("", file.rsplit('_').next()?, ""),
         // Rancher's collector joins the namespace and the pod with a hyphen, and all containers in one file.

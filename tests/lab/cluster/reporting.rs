@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{break_cni, broken_config, events, mend_cni, wait_for_event};
 use crate::harness::{NODE_NAME, Node};
 
-const OURS: [&str; 3] = ["CniProblem", "NodeIdentityProblem", "KubeletOrRuntimeProblem"];
+const OURS: [&str; 4] = ["CniProblem", "NodeIdentityProblem", "KubeletOrRuntimeProblem", "MachineProblem"];
 
 pub fn a_pods_problem_goes_on_the_pod_with_discoverys_verdict(node: &Node) {
     node.sh("kubectl apply -f /opt/node-lab/files/crd.yaml");
@@ -17,7 +17,7 @@ pub fn a_pods_problem_goes_on_the_pod_with_discoverys_verdict(node: &Node) {
     wait_for_event(node, "shop", "CrdStatusSubresourceMissing", "as API discovery confirms");
     assert!(node.sh("kubectl describe pod -n shop widget-operator").contains("CrdStatusSubresourceMissing"));
     node.delete_pod("shop", "widget-operator");
-    assert_eq!(OURS.map(|name| node.condition(name).unwrap()), ["False"; 3]);
+    assert_eq!(OURS.map(|name| node.condition(name).unwrap()), ["False"; OURS.len()]);
 }
 
 pub fn a_fault_sets_a_condition_and_an_event_and_its_repair_clears_it(node: &Node) {

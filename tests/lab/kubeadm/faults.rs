@@ -8,15 +8,15 @@ use super::{UNPINNED, announced, wait_for_traffic};
 use crate::harness::{Cluster, Node, PATIENCE, wait_for, wait_until};
 
 /// A script that breaks worker129, the reason, a part of its summary, and a script that mends it.
-/// With no mend, the first `kubectl` command of the advice is typed.
+/// A mend that starts with `$` stands for the commands of the advice that start so.
 type Case = [&'static str; 4];
 
 const RESTART_OVERLAY: &str = "systemctl restart overlay";
 
 #[rustfmt::skip]
 pub const ON_A_NODE: [Case; 6] = [
-    ["systemctl start firewalld; firewall-cmd -q --add-port=10250/tcp", "FirewallDropsPodTraffic", "firewalld", "systemctl stop firewalld"],
-    ["iptables -t nat -F KUBE-SERVICES", "ServicesUnreachable", "kube-proxy's rules", ""],
+    ["firewall-offline-cmd -q --add-port=10250/tcp; systemctl start firewalld", "FirewallDropsPodTraffic", "firewalld", "$ firewall-cmd"],
+    ["iptables -t nat -F KUBE-SERVICES", "ServicesUnreachable", "kube-proxy's rules", "$ kubectl delete"],
     ["ip link delete flannel.1", "PodTunnelBroken", "is gone", RESTART_OVERLAY],
     ["ip link set flannel.1 down; ip link set flannel.1 up", "PodTunnelBroken", "192.0.2.127", RESTART_OVERLAY],
     ["iptables -I INPUT -p udp --dport 8472 -j DROP", "FirewallDropsPodTraffic", "8472", "iptables -D INPUT 1"],
@@ -66,11 +66,16 @@ pub fn each_gives_one_cause(cluster: &Cluster, cases: &[Case]) {
         let problem = wait_for_cause(broken, reason, words);
         wait_until("the condition", PATIENCE, || true_conditions(cluster, broken) == "CniProblem");
         assert_eq!(others.map(|node| true_conditions(cluster, node)), ["", ""], "{stage}");
-        if mend.is_empty() {
-            cluster.kubectl(problem.advice.lines().find_map(|line| line.strip_prefix("$ kubectl ")).unwrap());
+        let advised = problem.advice.lines().filter(|line| line.starts_with(mend)).map(|line| &line[2..]);
+        let script = if mend.starts_with('$') {
+            advised.collect::<Vec<_>>().join(
+                "
+",
+            )
         } else {
-            broken.sh(mend);
-        }
+            mend.into()
+        };
+        (if script.starts_with("kubectl") { &cluster.master127 } else { broken }).sh(&script);
         wait_for_recovery(cluster);
         assert_eq!(others.map(announced), before, "{stage}");
     }

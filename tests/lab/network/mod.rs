@@ -19,9 +19,20 @@ fn check_names_what_cuts_the_pods_off() {
     }
     node.wait_for_sh("kubectl wait --for=condition=Ready pod/a pod/b --timeout=5s");
     node.sh("iptables -P FORWARD ACCEPT; { iptables-save -t filter; iptables-save -t nat; } >/root/rules");
+    play(&node, include_str!("cases.txt"));
+}
 
+#[test]
+fn other_add_ons_layouts_are_silent_until_they_break() {
+    let node = Node::boot(&[]);
+    node.install("");
+    node.write("/share/tools.sh", include_str!("add_ons.sh"));
+    play(&node, include_str!("add_ons.txt"));
+}
+
+fn play(node: &Node, cases: &str) {
     let mut wrong = Vec::new();
-    for case in include_str!("cases.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for case in cases.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let [reason, words, script] = case.splitn(3, '|').map(str::trim).collect::<Vec<_>>()[..] else {
             panic!("not a case: {case}");
         };

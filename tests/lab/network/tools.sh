@@ -34,7 +34,7 @@ restore() {
     cat /root/conf >"$CONF"
     iptables-restore </root/rules
     iptables-legacy -F && iptables-legacy -P FORWARD ACCEPT
-    rm -f /etc/sysctl.d/90-test.conf
+    rm -rf /etc/sysctl.d/90-test.conf /run/NetworkManager
     for link in flannel.1 vpn0; do ip link delete $link 2>/dev/null || true; done
     for table in main 77; do ip route flush table $table root 10.244.0.0/16 2>/dev/null || true; done
     ip rule delete priority 77 2>/dev/null || true

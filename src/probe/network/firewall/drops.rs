@@ -47,12 +47,7 @@ impl Judge<'_> {
                 Verdict::Passes => {}
                 Verdict::Unknown(dropper) => doubt = Some(dropper),
                 Verdict::Dropped(dropper) => {
-                    let link = endpoints.first().map(|it| it.home).filter(|home| home.kind == "bridge");
-                    let fault = self.fault(&dropper).field("traffic", traffic.words());
-                    return Ok((
-                        Some(link.into_iter().fold(fault, |fault, it| fault.field("link", &it.name))),
-                        None,
-                    ));
+                    return Ok((Some(self.fault(&dropper, peers).field("traffic", traffic.words())), None));
                 }
             }
         }
@@ -65,10 +60,8 @@ impl Judge<'_> {
             let (here, there, port) = ((local, None), (peer.node, Some(parent)), (UDP, vxlan.port));
             for packet in [Packet::new(there, here, port), Packet::new(here, there, port)] {
                 if let Verdict::Dropped(dropper) = self.follow(packet)? {
-                    return Ok((
-                        Some(self.fault(&dropper).variant(wording::TUNNEL).field("port", vxlan.port)),
-                        None,
-                    ));
+                    let fault = self.fault(&dropper, &[*peer]).variant(wording::TUNNEL);
+                    return Ok((Some(fault.field("traffic", "tunnel")), None));
                 }
             }
         }
@@ -116,7 +109,10 @@ impl Judge<'_> {
         Ok(verdict)
     }
 
-    fn fault(&self, dropper: &Dropper) -> Fault {
+    /// It names the bridge and the tunnel whatever was dropped, so that one piece of advice opens them all.
+    fn fault(&self, dropper: &Dropper, peers: &[Reached]) -> Fault {
+        let bridge = self.view.endpoints().map(|it| it.home).find(|home| home.kind == "bridge");
+        let tunnel = peers.first().and_then(|peer| self.view.links.get(&peer.tunnel));
         let Dropper { table, chain, rule } = dropper;
         let has = |landmark| self.ruleset.has(table.is_legacy, landmark);
         let is_iptables = table.is_legacy
@@ -141,6 +137,9 @@ impl Judge<'_> {
                 "iptables",
                 is_iptables.then(|| format!("{program}-{}", if table.is_legacy { "legacy" } else { "nft" })),
             ),
+            ("link", bridge.map(|link| link.name.clone())),
+            ("tunnel", tunnel.map(|link| link.name.clone())),
+            ("port", tunnel.and_then(|link| link.vxlan).map(|vxlan| vxlan.port.to_string())),
             ("number", rule.map(|(number, _)| number.to_string())),
             ("handle", rule.filter(|_| !is_iptables).map(|(_, handle)| handle.to_string())),
         ];

@@ -45,12 +45,14 @@ pub struct Base {
     pub drops: bool,
 }
 
+type ChainName = (Table, String);
+
 /// The chains of nftables, or those of one legacy table.
 #[derive(Default, PartialEq)]
 struct Chains {
     bases: Vec<Base>,
     landmarks: BTreeSet<&'static str>,
-    rules: RefCell<BTreeMap<(Table, String), Arc<[Rule]>>>,
+    rules: RefCell<BTreeMap<ChainName, Arc<[Rule]>>>,
 }
 
 #[derive(Default)]

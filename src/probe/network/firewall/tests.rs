@@ -7,7 +7,9 @@ use super::ruleset::{Base, Table};
 use super::walk::{FORWARD, Fates, fates};
 use crate::host::netlink::Link;
 
-fn walk(policy_drops: bool, chains: &[(&str, Vec<(Vec<Test>, Action)>)]) -> Fates {
+type Rules = Vec<(Vec<Test>, Action)>;
+
+fn walk(policy_drops: bool, chains: &[(&str, Rules)]) -> Fates {
     let link = |name: &str| Link { name: name.into(), ..Link::default() };
     let (bridge, uplink) = (link("cni0"), link("eth0"));
     let (pod, far) = ([10, 244, 0, 9].into(), [192, 0, 2, 1].into());
