@@ -32,8 +32,11 @@ class Node:
     def cpu(self) -> float:
         return sum(int(line.split()[0]) for line in self.proc("task/*/schedstat").splitlines()) / 1e9
 
+    def metrics(self) -> str:
+        return self.sh("curl -sSf 127.0.0.1:20258/metrics")
+
     def lines_read(self) -> float:
-        return metric(self.sh("curl -sSf 127.0.0.1:20258/metrics"), "nodehound_source_lines_read_total", "journal")
+        return metric(self.metrics(), "nodehound_source_lines_read_total", "journal")
 
 
 def wait_until(what: str, condition: Callable[[], bool]) -> None:

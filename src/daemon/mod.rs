@@ -17,6 +17,7 @@ mod workers;
 
 use std::sync::mpsc::SyncSender;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub use http::{SOCKET, socket_path};
@@ -29,6 +30,8 @@ use crate::sink::kubernetes::Feedback;
 enum Event {
     /// From a worker of the given generation. A reload starts a new one.
     News(u64, News),
+    /// The CPU time of one look of this probe.
+    Spent(&'static str, Duration),
     Kubernetes(Feedback),
     Repairs(fixer::Done),
     RepairLogChanged,

@@ -159,19 +159,15 @@ impl Scheduler {
         let (settings, snapshots) = (self.settings.clone(), self.snapshots.clone());
         let (link, sender) = (self.link.clone(), self.sender.clone());
         let look = move || {
+            let started = thread_cpu_time();
             // The margin spares a discovery when the probe that needs fresh snapshots is just about to make one.
             let max_age =
                 if kind.needs_fresh_snapshot { Duration::ZERO } else { INTERVAL + Duration::from_secs(5) };
             let (node, mut probe) = (snapshots.get(max_age, known.newest_entry.as_ref()), lock(&probe));
-            let started = thread_cpu_time();
             let (mut report, next) = kind
                 .run(&mut **probe, &Look { node: &node, settings: &settings, known: &known, files_changed });
-            log::debug!(
-                "the probe {} took {} us of CPU",
-                kind.name,
-                thread_cpu_time().saturating_sub(started).as_micros()
-            );
             report.changed |= passes_count;
+            link.spent(kind.name, thread_cpu_time().saturating_sub(started));
             link.send(News::Look {
                 probe: kind.name,
                 report: Box::new(report),

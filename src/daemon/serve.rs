@@ -132,6 +132,10 @@ impl Daemon {
                 Ok(Event::News(generation, news)) => {
                     generation == self.workers.generation() && self.monitor.hear(news, now)
                 }
+                Ok(Event::Spent(probe, cpu)) => {
+                    self.monitor.metrics.count_look(probe, cpu);
+                    false
+                }
                 Ok(Event::Kubernetes(feedback)) => {
                     self.monitor.hear_kubernetes(feedback);
                     true

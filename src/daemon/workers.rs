@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -29,6 +30,11 @@ impl Link {
     /// Blocks while the loop is busy, which is what bounds a storm.
     pub fn send(&self, news: News) {
         _ = self.events.send(Event::News(self.generation, news));
+    }
+
+    /// Tells what one look of a probe has cost.
+    pub fn spent(&self, probe: &'static str, cpu: Duration) {
+        _ = self.events.send(Event::Spent(probe, cpu));
     }
 
     pub fn is_retired(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -23,6 +24,8 @@ pub struct Metrics {
     pub repairs: BTreeMap<(String, &'static str), u64>,
     pub followers: BTreeMap<&'static str, Health>,
     pub sources_up: BTreeMap<&'static str, bool>,
+    /// How many looks each probe has made, and their CPU time.
+    pub looks: BTreeMap<&'static str, (u64, Duration)>,
     pub api_requests: BTreeMap<&'static str, u64>,
     pub delivery_failures: BTreeMap<&'static str, u64>,
     pub undelivered: usize,
@@ -80,6 +83,11 @@ impl Metrics {
             _ => "failed",
         };
         *self.repairs.entry((repair.into(), result)).or_default() += 1;
+    }
+
+    pub fn count_look(&mut self, probe: &'static str, cpu: Duration) {
+        let (looks, total) = self.looks.entry(probe).or_default();
+        (*looks, *total) = (*looks + 1, *total + cpu);
     }
 
     pub fn count_request(&mut self, ok: bool) {
@@ -161,6 +169,15 @@ impl Metrics {
         page.gauge("source_lag_seconds", "How far reading is behind the newest line", lag);
         let polling = followers().map(|(labels, health)| (labels, f64::from(health.polling)));
         page.gauge("source_polling", "1 if inotify is not available and the source is polled", polling);
+        let looks = || self.looks.iter().map(|(probe, sums)| (vec![label("probe", probe)], sums));
+        page.counter(
+            "probe_looks",
+            "Looks that each probe has made",
+            looks().map(|(labels, sums)| (labels, sums.0)),
+        );
+        let cpu = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        looks().for_each(|(labels, sums)| _ = cpu.get_or_create(&labels).inc_by(sums.1.as_secs_f64()));
+        page.0.register("probe_cpu_seconds", "CPU time of each probe's looks", cpu);
         let requests =
             self.api_requests.iter().map(|(result, count)| (vec![label("result", result)], *count));
         page.counter("api_requests", "Requests to the API server", requests);

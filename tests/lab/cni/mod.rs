@@ -66,7 +66,9 @@ fn agrees_with_containerd_2(tables: &[&str]) {
     let node = Node::boot(&options.expect_success("cluster-lab options").lines().collect::<Vec<_>>());
     node.install("silence = ['KubeletStopped']");
     node.write("/share/tools.sh", include_str!("tools.sh"));
-    node.sh("/opt/node-lab/kubeadm/bin/runtime busybox");
+    // A sandbox that no kubelet asks for has no slice to go in.
+    node.sh("/opt/node-lab/kubeadm/bin/runtime busybox
+             sed -i /SystemdCgroup/d /etc/containerd/config.toml; systemctl restart containerd");
     let cases = tables.iter().flat_map(|table| cases(table));
     let wrong: Vec<_> = cases.filter_map(|(_, script)| judge(&node, ("?", script), false)).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

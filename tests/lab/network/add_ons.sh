@@ -160,7 +160,7 @@ azure() {
 restore() {
     local name priority
     systemctl stop 'stand-in-*'
-    for name in $(ip -json link | jq -r '.[].ifname | select(. != "lo" and . != "eth0")'); do
+    for name in $(ip -json link | jq -r '.[].ifname | select(test("^(lo$|eth0)") | not)'); do
         ip link delete "$name" 2>/dev/null || true
     done
     for name in pod1 pod2; do ip netns delete $name 2>/dev/null || true; done
