@@ -2,6 +2,7 @@
 
 mod blocks;
 mod catalogue;
+mod compiled;
 mod context;
 mod declarations;
 mod dump;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use nix::sys::signal::{SigSet, Signal};
 use sd_notify::NotifyState;
 use tokio::sync::watch;
 
@@ -42,6 +43,9 @@ pub struct Options {
 }
 
 pub fn run(Options { root, sources, destination, standby }: Options) -> Result<()> {
+    // A reload that is asked for during start-up waits for its handler, instead of ending the process.
+    let hangup = SigSet::from(Signal::SIGHUP);
+    hangup.thread_block()?;
     let local = LocalSink::start(destination).context("cannot start a thread")?;
     let setup = Setup::load(&sources)?;
     let dir = StateDir::new(&setup.settings.state_dir);
@@ -62,6 +66,7 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
         state_dir: state_dir.clone().filter(|_| !standby),
     });
     http::start(board.clone(), listen.subscribe(), events.clone())?;
+    hangup.thread_unblock()?;
     if standby {
         let Some(turn) = standby::wait_for_turn(&dir, &board, &inbox)? else { return Ok(()) };
         held = Some(turn);
@@ -120,6 +125,7 @@ impl Daemon {
         let mut heap = Trimmer::new();
         // The next round is due at `latest`, or at `earliest` once there is news.
         let (mut earliest, mut latest, mut has_news) = (Instant::now(), Instant::now(), false);
+        let mut wants_reload = false;
         loop {
             let due = if has_news { earliest } else { latest };
             let event = inbox.recv_timeout(due.saturating_duration_since(Instant::now()));
@@ -151,17 +157,21 @@ impl Daemon {
                     true
                 }
                 Ok(Event::Reload) => {
-                    self.reload();
+                    wants_reload = true;
                     true
                 }
                 Err(_) => false,
             };
+            if wants_reload && self.workers.predecessors_have_ended() {
+                self.reload();
+                (wants_reload, has_news) = (false, true);
+            }
             if Instant::now() >= if has_news { earliest } else { latest } {
                 let repairing = self.round(now);
                 heap.trim_if_due();
                 earliest = Instant::now() + if repairing { REPAIR_HEAD_START } else { BUSY_ROUND };
                 latest = Instant::now() + idle_round;
-                has_news = false;
+                has_news = wants_reload;
             }
         }
     }
@@ -202,7 +212,7 @@ impl Daemon {
         self.listen.send_modify(|listen| listen.tcp = new.http.listen);
         self.monitor.engine.setup = setup;
         self.monitor.expect(&workers.names, Timestamp::now());
-        self.workers = workers;
+        self.workers.give_way_to(workers);
         self.fixer.forget();
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! The threads that read the node: the scheduler of the probes, and a follower for each log. A
 //! reload replaces them all.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -17,6 +17,9 @@ use crate::host::{Layout, Root, Waker};
 use crate::model::ApiView;
 use crate::probe::{Known, PROBES, ProbeKind};
 use crate::source::{self, Start};
+
+/// A worker that takes longer than this to end hangs, and must not keep reloads from being made.
+const RETIREMENT: Duration = Duration::from_secs(5);
 
 /// A worker's way to the loop.
 #[derive(Clone)]
@@ -51,6 +54,8 @@ pub struct Workers {
     /// What the scheduler was last told, and when.
     told: (Known, Timestamp),
     hold_ends: Vec<Option<Timestamp>>,
+    /// The link that the threads of the previous generation hold until they end, and when they were told to.
+    predecessors: Option<(Weak<AtomicBool>, Instant)>,
 }
 
 impl Workers {
@@ -75,6 +80,7 @@ impl Workers {
                 .collect(),
             told: (engine.known(), Timestamp::now()),
             hold_ends: vec![None; PROBES.len()],
+            predecessors: None,
         };
 
         let (to_loop, scheduler, wakers) = (link.clone(), sender.clone(), workers.wakers.clone());
@@ -105,6 +111,18 @@ impl Workers {
             })?;
         }
         Ok(workers)
+    }
+
+    pub fn give_way_to(&mut self, mut next: Self) {
+        next.predecessors = Some((Arc::downgrade(&self.link.retired), Instant::now()));
+        *self = next;
+    }
+
+    /// A reload waits for this, so that reloads in quick succession do not pile up threads and their memory.
+    pub fn predecessors_have_ended(&self) -> bool {
+        self.predecessors
+            .as_ref()
+            .is_none_or(|(link, since)| link.strong_count() == 0 || since.elapsed() > RETIREMENT)
     }
 
     pub fn generation(&self) -> u64 {
