@@ -118,9 +118,11 @@ spec:
                 http.listen=127.0.0.1:20259
                 fix.cni-bom=dry-run
                 fix.cni-version=dry-run
+                fix.forwarding=dry-run
                 fix.hostname=dry-run
                 fix.hung-runtime=dry-run
                 fix.kubelet-restart=dry-run
+                fix.leaked-leases=dry-run
                 fix.runtime-restart=dry-run
           ports:
             - {name: http, containerPort: 20259}
