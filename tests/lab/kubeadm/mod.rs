@@ -20,15 +20,21 @@ fn a_cluster_is_silent_until_its_network_breaks() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour"]
-fn every_fault_and_all_upkeep() {
+#[ignore = "takes eight minutes"]
+fn every_fault_gives_one_cause() {
     let cluster = form();
     faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE);
     faults::a_tunnel_that_the_network_blocks_is_noticed(&cluster);
     faults::an_outage_of_dns_sets_no_condition(&cluster);
-    upkeep::restarts_of_kube_proxy_and_the_overlay(&cluster);
     upkeep::kube_proxy_moves_to_nftables(&cluster);
-    faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE[..1]);
+    faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE[2..3]);
+}
+
+#[test]
+#[ignore = "takes eight minutes"]
+fn upkeep_raises_nothing() {
+    let cluster = form();
+    upkeep::restarts_of_kube_proxy_and_the_overlay(&cluster);
     upkeep::a_rolling_reboot(&cluster);
     upkeep::a_nodes_death(&cluster);
     upkeep::a_reset_and_a_join(&cluster);
