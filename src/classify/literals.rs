@@ -8,20 +8,25 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 /// Lower-case alternatives. One that is empty promises nothing.
 pub type Literals = Vec<Vec<u8>>;
 
-const MAX_SPELLINGS: usize = 24;
+/// More texts than this are chosen only if no smaller set is telling.
+const FEW_SPELLINGS: usize = 24;
+const MAX_SPELLINGS: usize = 64;
 /// Past this length a text is rare enough, and having fewer of them matters more.
 const RARE_LENGTH: usize = 26;
 /// A shorter text would shorten the prefilter's stride for every line.
 const SHORTEST_USEFUL: usize = 10;
 
 /// What a healthy node logs all day, as pods start, fail their probes and go.
-pub const EVERYDAY: [&str; 15] = [
+pub const EVERYDAY: [&str; 18] = [
     " probe failed",
+    " dial tcp ",
+    " connect: connection refused",
     ": connect: connection refused",
+    "failed to startcontainer with crashloopbackoff: back-off 5m0s restarting failed container=",
     ": no such file or directory",
     " not found",
     " failed to ",
-    " from runtime service failed",
+    "containerstatus from runtime service failed",
     "rpc error: code = ",
     "error syncing pod, skipping",
     " for pod ",
@@ -50,7 +55,13 @@ pub fn best(choices: impl IntoIterator<Item = Literals>) -> Literals {
     let worth = |set: &Literals| {
         let shortest = set.iter().map(Vec::len).min().unwrap_or(0);
         let is_telling = shortest >= SHORTEST_USEFUL && !set.iter().any(|text| is_everyday(text));
-        (is_telling, shortest.min(RARE_LENGTH), Reverse(set.len()), shortest)
+        (
+            is_telling,
+            set.len() <= FEW_SPELLINGS || !is_telling,
+            shortest.min(RARE_LENGTH),
+            Reverse(set.len()),
+            shortest,
+        )
     };
     choices.into_iter().max_by_key(worth).unwrap_or_else(|| vec![Vec::new()])
 }

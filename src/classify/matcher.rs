@@ -39,6 +39,8 @@ pub struct Part<'a> {
     pub record: &'a [u8],
     pub trust: Trust,
     pub program: Option<&'a str>,
+    /// The name of the pod whose log it is from.
+    pub pod: Option<&'a str>,
     pub is_about_workload: bool,
     pub may_recover: bool,
 }
@@ -65,7 +67,7 @@ impl Rule {
             self.built_in && part.program == Some("kernel") && self.writers.programs.is_empty();
         (!self.node_only || part.trust > Trust::Workload)
             && ((part.may_recover && !is_unvouched) || self.recovers().is_empty())
-            && self.writers.include(part.program, part.trust)
+            && self.writers.include(part.program, part.pod, part.trust)
     }
 
     fn find(&self, part: &Part<'_>) -> Option<Vec<Found>> {

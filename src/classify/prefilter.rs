@@ -258,10 +258,15 @@ mod tests {
     }
 
     #[test]
-    fn a_pods_failing_probe_wakes_no_rule() {
+    fn the_everyday_troubles_of_a_pod_wake_no_rule() {
         let prefilter = crate::classify::Catalogue::load(&Default::default()).unwrap().prefilter;
-        let line = b"Readiness probe failed to start: dial tcp 10.1.0.7:80: connect: connection refused";
-        assert_eq!(prefilter.first(line), None);
+        for line in [
+            "Readiness probe failed to start: dial tcp 10.1.0.7:80: connect: connection refused",
+            "with CrashLoopBackOff: back-off 5m0s restarting failed container=app pod=web_shop(1f)",
+            "ContainerStatus from runtime service failed: rpc error: code = NotFound",
+        ] {
+            assert_eq!(prefilter.first(line.as_bytes()), None, "{line}");
+        }
     }
 
     #[test]

@@ -32,6 +32,7 @@ impl Catalogue {
             record: &record,
             trust,
             program,
+            pod: line.origin.pod.as_ref().map(|pod| pod.name.as_str()),
             is_about_workload: false,
             may_recover: true,
         };
@@ -87,6 +88,7 @@ impl Catalogue {
             record: &record,
             trust,
             program: None,
+            pod: None,
             is_about_workload: true,
             may_recover: true,
         };

@@ -29,8 +29,8 @@ impl Writers {
         Self { programs: programs.iter().map(|name| programs::of_unit(name).into()).collect(), container }
     }
 
-    /// In a pod's log, `program` is the container's name.
-    pub fn include(&self, program: Option<&str>, trust: Trust) -> bool {
+    /// In a pod's log, `program` is the container's name. The pod's name stands in where a bundle has lost that.
+    pub fn include(&self, program: Option<&str>, pod: Option<&str>, trust: Trust) -> bool {
         let is_listed = |name: &str| self.programs.iter().any(|listed| listed == name);
         let is_hosted = |name: &str| {
             let mut hosts = HOSTS.iter().filter(|(host, _)| *host == name && trust > Trust::Workload);
@@ -38,7 +38,7 @@ impl Writers {
         };
         // An example line has no container, so it is given the pattern itself for a name.
         let is_container = |pattern: &Pattern| {
-            let name = program.filter(|_| trust == Trust::Workload);
+            let name = program.or(pod).filter(|_| trust == Trust::Workload);
             name.is_some_and(|name| name == pattern.source() || pattern.is_match(name.as_bytes()))
         };
         (self.programs.is_empty() || program.is_none_or(|name| is_listed(name) || is_hosted(name)))

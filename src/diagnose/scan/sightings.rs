@@ -65,18 +65,23 @@ impl Sightings {
         sort(&mut self.all);
         let gap = FIRST_MERGE_GAP.saturating_mul(2_u32.saturating_pow(self.coarseness));
         let mut merged: Vec<Sighting> = Vec::new();
-        let mut latest = BTreeMap::<_, usize>::new();
+        // Where the latest run of each kind is, among the failures and among the recoveries.
+        let (mut failures, mut recoveries) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
         for sighting in std::mem::take(&mut self.all) {
             let signal = &sighting.signal;
             let (reasons, is_recovery) = match &signal.meaning {
                 Meaning::Failure(failure) => (std::slice::from_ref(&failure.reason), false),
                 Meaning::Recovery(reasons) => (&reasons[..], true),
             };
+            if merged.last().is_some_and(|last| last.host != sighting.host) {
+                (failures, recoveries) = Default::default();
+            }
+            let (latest, opposite) =
+                if is_recovery { (&mut recoveries, &mut failures) } else { (&mut failures, &mut recoveries) };
             // A failure is never merged across its recovery, nor a recovery across a failure.
             if self.coarseness < 4 {
-                latest.retain(|(host, _, was_recovery, theirs, ..): &(_, _, _, Vec<String>, _, _), _| {
-                    *host == sighting.host
-                        && (*was_recovery == is_recovery || !theirs.iter().any(|name| reasons.contains(name)))
+                opposite.retain(|(_, theirs, ..): &(_, Vec<String>, _, _), _| {
+                    !theirs.iter().any(|name| reasons.contains(name))
                 });
             }
             let field = reasons.iter().find_map(|name| context.reasons.get(name)?.subject.as_ref());
@@ -84,7 +89,7 @@ impl Sightings {
                 field.and_then(|name| signal.fields.get(name)).filter(|_| self.coarseness < 2).cloned();
             let priority =
                 signal.meaning.failure().map(|failure| (failure.severity, failure.priority, signal.trust));
-            let key = (sighting.host, sighting.log, is_recovery, reasons.to_vec(), subject, priority);
+            let key = (sighting.log, reasons.to_vec(), subject, priority);
             let run = latest.get(&key).map(|index| &mut merged[*index]);
             match run.filter(|run| sighting.first <= after(run.signal.time.unwrap_or(UNTIMED), gap)) {
                 Some(run) => {

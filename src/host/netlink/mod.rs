@@ -14,6 +14,7 @@ mod rule;
 mod tests;
 mod verdict;
 
+use std::cell::Cell;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
@@ -114,7 +115,12 @@ fn emit(header: &impl Emitable) -> Vec<u8> {
     bytes
 }
 
-/// Each request has a socket of its own, so that the rest of an abandoned one cannot be taken for the next.
+thread_local! {
+    /// The socket of this thread's last request, with its protocol and its buffer. It is kept only if the whole
+    /// answer was read, so that the rest of an abandoned one cannot be taken for the next.
+    static IDLE: Cell<Option<(isize, Socket, Vec<u8>)>> = const { Cell::new(None) };
+}
+
 fn exchange(
     protocol: isize,
     kind: u16,
@@ -125,12 +131,11 @@ fn exchange(
     let mut header = NetlinkHeader::default();
     (header.length, header.message_type, header.flags) =
         ((header.buffer_len() + request.len()) as u32, kind, NLM_F_REQUEST | flags);
-    let mut buffer = emit(&header);
-    buffer.extend(request);
-    let socket = Socket::new(protocol)?;
-    socket.send(&buffer, 0)?;
-
-    buffer.reserve(DATAGRAM_BYTES);
+    let (socket, mut buffer) = match IDLE.take().filter(|(known, ..)| *known == protocol) {
+        Some((_, socket, buffer)) => (socket, buffer),
+        None => (Socket::new(protocol)?, Vec::with_capacity(DATAGRAM_BYTES)),
+    };
+    socket.send(&[&emit(&header), request].concat(), 0)?;
     loop {
         if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], TIMEOUT_MILLIS)? == 0 {
             return Err(io::ErrorKind::TimedOut.into());
@@ -148,7 +153,10 @@ fn exchange(
                 NLMSG_DONE | NLMSG_ERROR => match payload.first_chunk().map(|code| i32::from_ne_bytes(*code))
                 {
                     Some(code @ ..0) => return Err(io::Error::from_raw_os_error(code.saturating_neg())),
-                    _ => return Ok(()),
+                    _ => {
+                        IDLE.set(Some((protocol, socket, buffer)));
+                        return Ok(());
+                    }
                 },
                 _ => take(payload)?,
             }

@@ -4,10 +4,12 @@
 //! before it is torn down, under every runtime.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::time::Duration;
-use std::{fs, io};
 
 use ipnet::Ipv4Net;
 use procfs_core::FromBufRead;
@@ -18,6 +20,8 @@ use crate::host::{Root, process};
 /// Every runtime gives this name to the pod's end of the cluster's network.
 const INTERFACE: &str = "eth0";
 const MAX_PODS: usize = 2000;
+const USUAL_FILE_BYTES: usize = 4 << 10;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -91,9 +95,16 @@ pub fn namespace(root: &Root, pid: u32) -> Option<u64> {
     fs::metadata(root.join(format!("/proc/{pid}/net/dev"))).ok().map(|file| file.ino())
 }
 
+/// The kernel's files need none of [`Root::read`]'s precautions, which would treble the system calls for each pod.
+fn proc_text(root: &Root, path: fmt::Arguments<'_>) -> Option<String> {
+    let mut bytes = Vec::with_capacity(USUAL_FILE_BYTES);
+    File::open(root.join(format!("/proc/{path}"))).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 fn member(root: &Root, pid: u32) -> Option<Member> {
-    let uid = uid_in(&root.read_text(format!("/proc/{pid}/cgroup")).ok()?)?;
-    let name = root.read_text(format!("/proc/{pid}/comm")).ok()?;
+    let uid = uid_in(&proc_text(root, format_args!("{pid}/cgroup"))?)?;
+    let name = proc_text(root, format_args!("{pid}/comm"))?;
     // OpenShift's pause program is called `pod`.
     Some(Member {
         uid,
@@ -113,7 +124,7 @@ pub(super) fn uid_in(cgroups: &str) -> Option<String> {
 }
 
 fn read(root: &Root, member: &Member, pid: u32) -> Option<Pod> {
-    let table = |name: &str| root.read_text(format!("/proc/{pid}/net/{name}")).ok();
+    let table = |name: &str| proc_text(root, format_args!("{pid}/net/{name}"));
     let routes = RouteEntries::from_buf_read(table("route")?.as_bytes()).ok()?.0;
     let direct = |address: &Ipv4Addr, on_interface: bool| {
         let mut direct = routes.iter().filter(|it| it.gateway.is_unspecified() && !it.mask.is_unspecified());
@@ -132,7 +143,8 @@ fn read(root: &Root, member: &Member, pid: u32) -> Option<Pod> {
     let ipv6: Vec<_> = ipv6.into_iter().filter(|(_, link)| link == INTERFACE).collect();
     let only_ipv4 = ipv4.first().filter(|_| ipv4.len() == 1).map(|address| IpAddr::V4(*address));
     let only_ipv6 = ipv6.first().filter(|_| ipv6.len() == 1).map(|(address, _)| IpAddr::V6(*address));
-    let has_interface = table("dev")?.lines().any(|line| line.trim_start().starts_with(INTERFACE));
+    let has_interface = routes.iter().any(|route| route.iface == INTERFACE)
+        || table("dev")?.lines().any(|line| line.trim_start().starts_with(INTERFACE));
     let default = routes.iter().find(|route| route.iface == INTERFACE && route.mask.is_unspecified());
     let subnet = routes.iter().find(|route| route.iface == INTERFACE && route.gateway.is_unspecified());
     Some(Pod {

@@ -1,5 +1,6 @@
 //! The add-on's tunnels, and the three entries that flannel's VXLAN needs for each peer.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
@@ -34,15 +35,18 @@ pub fn of_addon<'a>(view: &'a View<'_>) -> impl Iterator<Item = (&'a Link, u32)>
 
 /// An idle tunnel, such as Calico's `tunl0` without IPIP, has no route to a peer.
 pub fn has_routes(view: &View<'_>, tunnel: &Link) -> bool {
-    tunnel.is_up && gateways(view.netlink, tunnel).is_ok_and(|gateways| !gateways.is_empty())
+    tunnel.is_up && view.gateways(tunnel).is_ok_and(|gateways| !gateways.is_empty())
 }
 
-fn gateways(netlink: Netlink, tunnel: &Link) -> io::Result<BTreeSet<IpAddr>> {
-    let routes = netlink.routes_where(|route| {
-        route.is_unicast
-            && route.next_hops.iter().any(|hop| hop.link == tunnel.index && hop.gateway.is_some())
+/// The next hops of the routes through a tunnel.
+pub fn gateways(netlink: Netlink, tunnel: &Link) -> io::Result<BTreeSet<IpAddr>> {
+    let found = RefCell::new(Vec::new());
+    netlink.routes_where(|route| {
+        let hops = route.next_hops.iter().filter(|hop| route.is_unicast && hop.link == tunnel.index);
+        found.borrow_mut().extend(hops.filter_map(|hop| hop.gateway));
+        false
     })?;
-    Ok(routes.iter().flat_map(|route| &route.next_hops).filter_map(|hop| hop.gateway).collect())
+    Ok(found.into_inner().into_iter().collect())
 }
 
 /// A peer that flannel's VXLAN reaches.
@@ -61,7 +65,7 @@ pub fn check_flannel(view: &View<'_>, reached: &mut Vec<Reached>) -> io::Result<
     }
     for (link, _) in of_addon(view) {
         let Some(vxlan) = link.vxlan else { continue };
-        let (complete, broken) = peers(view.netlink, link)?;
+        let (complete, broken) = peers(view.netlink, link, &*view.gateways(link)?)?;
         // Without a peer, no pod uses the tunnel.
         if complete.is_empty() && broken.is_empty() {
             continue;
@@ -102,10 +106,10 @@ fn missing(view: &View<'_>) -> Option<Fault> {
 type Peers = (Vec<(IpAddr, IpAddr)>, BTreeMap<IpAddr, &'static str>);
 
 /// The peers of a VXLAN tunnel, as [`compare`] gives them. A whole one has its node's address and its tunnel's.
-pub fn peers(netlink: Netlink, tunnel: &Link) -> io::Result<Peers> {
+pub fn peers(netlink: Netlink, tunnel: &Link, gateways: &BTreeSet<IpAddr>) -> io::Result<Peers> {
     let (entries, neighbours) =
         (netlink.forwarding_entries(tunnel.index)?, netlink.neighbours(tunnel.index)?);
-    Ok(compare(&entries, &neighbours, &gateways(netlink, tunnel)?))
+    Ok(compare(&entries, &neighbours, gateways))
 }
 
 /// Gives the peers that have all three entries, and what each of the others lacks.

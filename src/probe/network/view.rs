@@ -1,8 +1,10 @@
 //! The node's network and its live pods, as one look finds them.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::rc::Rc;
 
 use super::addon::{AddOn, Datapath};
 use super::pods::Pod;
@@ -26,6 +28,8 @@ pub struct View<'a> {
     pub pods: Vec<Attached>,
     /// At most one of each family.
     pub uplinks: Vec<Uplink>,
+    /// By the tunnel's index. Each costs a dump of all routes, so it is made once.
+    gateways: RefCell<BTreeMap<u32, Rc<BTreeSet<IpAddr>>>>,
 }
 
 pub struct Attached {
@@ -60,7 +64,8 @@ impl<'a> View<'a> {
     pub fn read(node: &'a Snapshot, netlink: Netlink, addon: AddOn, pods: Vec<Pod>) -> io::Result<Self> {
         let links = netlink.links()?.into_iter().map(|link| (link.index, link)).collect();
         let (root, addresses) = (&node.root, netlink.addresses()?);
-        let mut view = Self { root, netlink, addon, links, addresses, pods: Vec::new(), uplinks: Vec::new() };
+        let (attached, uplinks, gateways) = Default::default();
+        let mut view = Self { root, netlink, addon, links, addresses, pods: attached, uplinks, gateways };
         // Calico's config is the same in its eBPF mode, which makes this link.
         if view.addon.name == "Calico" && view.named("bpfin.cali").is_some() {
             view.addon.datapath = Datapath::Bpf;
@@ -110,6 +115,15 @@ impl<'a> View<'a> {
         let gateway = way.and_then(|way| way.gateway).filter(|it| is_of_family(it) && !is_link_local(*it));
         let is_loopback = self.name(link) == "lo";
         (!is_loopback).then(|| Uplink { link, address, neighbour: gateway.or_else(on_lan), far })
+    }
+
+    pub fn gateways(&self, tunnel: &Link) -> io::Result<Rc<BTreeSet<IpAddr>>> {
+        if let Some(known) = self.gateways.borrow().get(&tunnel.index) {
+            return Ok(known.clone());
+        }
+        let gateways = Rc::new(super::tunnel::gateways(self.netlink, tunnel)?);
+        self.gateways.borrow_mut().insert(tunnel.index, gateways.clone());
+        Ok(gateways)
     }
 
     pub fn named(&self, name: &str) -> Option<&Link> {

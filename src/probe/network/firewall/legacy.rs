@@ -64,12 +64,16 @@ impl Outline {
         bytes.map_or(0, |bytes| u32::from_ne_bytes(*bytes) as usize)
     }
 
+    pub fn name(&self) -> String {
+        c_text(&self.info)
+    }
+
     pub fn size(&self) -> usize {
         self.word(12)
     }
 
     pub fn read(&self) -> io::Result<Contents> {
-        let name = c_text(&self.info);
+        let name = self.name();
         if self.size() > MAX_TABLE_BYTES {
             return Err(io::Error::other(format!("the legacy table {name} is too large to read")));
         }

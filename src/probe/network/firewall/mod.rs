@@ -28,6 +28,7 @@ use crate::host::netlink::Netlink;
 use crate::model::{Check, Fault, Outcome, ProbeReport, Scope};
 
 const ROW: &str = "Firewall";
+const NAT_ROW: &str = "Pod NAT";
 const SERVICES: &str = "KUBE-SERVICES";
 
 #[derive(Default)]
@@ -74,7 +75,10 @@ impl Firewall {
         self.results.refresh(view.root);
         let judge = Judge { view, ruleset: &self.ruleset };
         let (dropped, doubt) = judge.drops(peers)?;
-        let (lost, unfiltered) = (judge.lost_nat(&self.results)?, judge.bridge_netfilter()?);
+        let (lost, unfiltered) = match self.ruleset.lacks_nat {
+            true => (None, None),
+            false => (judge.lost_nat(&self.results)?, judge.bridge_netfilter()?),
+        };
         if (dropped.is_some() || lost.is_some() || unfiltered.is_some())
             && !self.ruleset.is_current(view.netlink)
         {
@@ -91,7 +95,14 @@ impl Firewall {
             }
             None => conclude(report, ROW, "lets the pods' packets pass", dropped),
         }
-        conclude(report, "Pod NAT", "no rule is known to be lost", lost);
+        match self.ruleset.lacks_nat {
+            true => report.checked.push(Check::new(
+                NAT_ROW,
+                Outcome::Unknown,
+                "the legacy nat table is over 4 MiB",
+            )),
+            false => conclude(report, NAT_ROW, "no rule is known to be lost", lost),
+        }
         for (name, fault) in [("Bridge netfilter", unfiltered), ("iptables backends", judge.mixed_backends())]
         {
             if fault.is_some() {

@@ -24,6 +24,8 @@ const LANDMARKS: [&str; 7] =
 /// Legacy tables have no generation, and a new policy leaves their outline as it is. So small ones are
 /// read at each look, and large ones at least this often.
 const SMALL_TABLE_BYTES: usize = 256 << 10;
+/// A legacy table comes only as a whole. This is about 10,000 rules, and only Services bring that many.
+const LARGEST_NAT_BYTES: usize = 4 << 20;
 const MAX_AGE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +62,8 @@ pub struct Ruleset {
     generation: Option<u32>,
     nft: Chains,
     legacy: Vec<(Outline, Instant, Chains)>,
+    /// Whether a legacy nat table has been left unread for its size.
+    pub lacks_nat: bool,
 }
 
 impl Ruleset {
@@ -72,7 +76,10 @@ impl Ruleset {
             self.generation = generation;
         }
         let mut earlier = std::mem::take(&mut self.legacy);
-        for outline in legacy::outlines(root)? {
+        let is_too_large = |outline: &Outline| outline.name() == "nat" && outline.size() > LARGEST_NAT_BYTES;
+        let (unread, outlines): (Vec<_>, _) = legacy::outlines(root)?.into_iter().partition(is_too_large);
+        self.lacks_nat = !unread.is_empty();
+        for outline in outlines {
             let known = earlier.iter().position(|(known, ..)| *known == outline);
             self.legacy.push(match known.map(|index| earlier.swap_remove(index)) {
                 Some(known) if outline.size() > SMALL_TABLE_BYTES && known.1.elapsed() < MAX_AGE => known,
@@ -152,8 +159,8 @@ fn generation(root: &Root, netlink: Netlink) -> io::Result<Option<u32>> {
     }
 }
 
-fn landmark(chain: &str) -> Option<&'static str> {
-    LANDMARKS.into_iter().find(|landmark| chain.starts_with(landmark))
+fn landmark(chain: &[u8]) -> Option<&'static str> {
+    LANDMARKS.into_iter().find(|landmark| chain.starts_with(landmark.as_bytes()))
 }
 
 fn read_nft(netlink: Netlink) -> io::Result<Chains> {
@@ -164,7 +171,7 @@ fn read_nft(netlink: Netlink) -> io::Result<Chains> {
     let landmarks = RefCell::new(BTreeSet::new());
     let mut bases = netlink.nftables(Object::Chain, 0, &[], |family, chain| {
         [INET, IPV4, IPV6].contains(&family).then_some(())?;
-        landmarks.borrow_mut().extend(landmark(&chain.text(3)));
+        landmarks.borrow_mut().extend(landmark(chain.bytes(3)?));
         Some(Base {
             hook: chain.nested(4).be32(1)?.try_into().ok()?,
             priority: chain.nested(4).be32(2)?.cast_signed(),
@@ -189,7 +196,7 @@ fn read_set(netlink: Netlink, table: &Table, name: &str) -> Option<Set> {
 
 fn read_legacy(outline: &Outline) -> io::Result<Chains> {
     let legacy::Contents { table, bases, chains } = outline.read()?;
-    let landmarks = chains.keys().filter_map(|chain| landmark(chain)).collect();
+    let landmarks = chains.keys().filter_map(|chain| landmark(chain.as_bytes())).collect();
     // kube-proxy has a chain for each endpoint, and none of our packets goes to a Service.
     let wanted = chains.into_iter().filter(|(chain, _)| !chain.starts_with("KUBE-SEP-"));
     let rules = wanted.map(|(chain, rules)| ((table.clone(), chain), rules.into())).collect();

@@ -29,6 +29,8 @@ const NETWORK_POLICY: [&str; 11] = [
     "kube-network-policies",
     "kindnet-network-policies",
 ];
+/// kube-proxy has a rule here for each Service, and none of our packets goes to one.
+const SERVICES: [&str; 2] = ["KUBE-SERVICES", "KUBE-EXTERNAL-SERVICES"];
 /// The kernel allows jumps to nest this deeply.
 const MAX_DEPTH: usize = 16;
 const MAX_STEPS: usize = 200_000;
@@ -91,6 +93,9 @@ impl Walk<'_, '_> {
     fn chain(&mut self, name: &str, depth: usize) -> io::Result<bool> {
         if is_network_policy(name) || is_network_policy(&self.table.name) || depth > MAX_DEPTH {
             self.allow_anything();
+            return Ok(true);
+        }
+        if SERVICES.contains(&name) {
             return Ok(true);
         }
         let mut returns = false;

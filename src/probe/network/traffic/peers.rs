@@ -16,7 +16,7 @@ use crate::probe::network::{addon_of, tunnel};
 
 const ROW: &str = "Peers";
 const MAX_PEERS: usize = 3;
-/// Listing the peers of a large cluster is not free, so the choice stands while it gives answers.
+/// Listing the peers of a large cluster is not free, so a choice stands this long.
 const CHOICE_LIFETIME: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
@@ -55,7 +55,8 @@ fn choose(round: &Round<'_>) -> io::Result<Option<Choice>> {
     let is_tunnel = |link: &Link| link.name.starts_with("flannel") || link.name == "vxlan.calico";
     for tunnel in round.netlink.links()?.into_iter().filter(|link| link.is_up && is_tunnel(link)) {
         let Some(local) = tunnel.vxlan.and_then(|vxlan| vxlan.local) else { continue };
-        let (mut peers, _) = tunnel::peers(round.netlink, &tunnel)?;
+        let (mut peers, _) =
+            tunnel::peers(round.netlink, &tunnel, &tunnel::gateways(round.netlink, &tunnel)?)?;
         let next = peers.partition_point(|(node, _)| *node < local);
         peers.rotate_left(next);
         peers.truncate(MAX_PEERS);
@@ -66,7 +67,7 @@ fn choose(round: &Round<'_>) -> io::Result<Option<Choice>> {
     Ok(None)
 }
 
-/// Says whether any peer answers through the tunnel.
+/// Says whether the choice stands, which it does unless these peers show a fault.
 fn try_peers(round: &mut Round<'_>, Choice { tunnel, peers }: &Choice) -> io::Result<bool> {
     // A tunnel that carries something, though never these packets, has peers that filter them.
     let counts = round.has_worked(Way::Tunnel) || received(&round.look.node.root, tunnel) == Some(0);
@@ -90,7 +91,7 @@ fn try_peers(round: &mut Round<'_>, Choice { tunnel, peers }: &Choice) -> io::Re
             Outcome::Unknown,
             format!("none answers through {}, and nothing shows why", tunnel.name),
         );
-        return Ok(false);
+        return Ok(true);
     }
     round.row(ROW, Outcome::Fail, format!("they answer beside {}, but not through it", tunnel.name));
     let fault = Fault::new(TUNNEL_SILENT)
