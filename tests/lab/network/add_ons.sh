@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The healthy layouts of add-ons that the lab cannot run, made with ip and iptables around two stand-in pods.
-# A tap stands in for a port of Open vSwitch, which the lab's kernel lacks.
+# An empty bridge stands in for a dummy link and for a port of Open vSwitch, which the lab's kernel lacks.
 
 addon() { jq -n "{name: \"k8s\", cniVersion: \"0.4.0\", plugins: [$1]}" >/etc/cni/net.d/10-bridge.conflist; }
 
@@ -22,7 +22,7 @@ routed() {
 }
 
 pin_gateway() { ip -n "pod$1" neighbour add 169.254.1.1 lladdr "$(cat "/sys/class/net/$2/address")" dev eth0; }
-tap() { ip tuntap add "$1" mode tap; }
+bare() { ip link add "$1" type bridge; }
 rules() { printf '*%s\n%s\nCOMMIT\n' "$1" "$(cat)" | iptables-restore --noflush; }
 reaches() { for address; do busybox ping -q -c1 -W5 "$address" >/dev/null; done; }
 
@@ -33,6 +33,8 @@ calico() {
         ip link set cali0$n address ee:ee:ee:ee:ee:ee
         sysctl -qw net.ipv4.conf.cali0$n.{proxy_arp,route_localnet,forwarding}=1 net.ipv4.neigh.cali0$n.proxy_delay=0
     done
+    # Proxy ARP answers only for an address to which the node has a route.
+    ip route replace default via 192.0.2.1
     ip route add blackhole 10.244.7.0/26 proto 80
     ip link add vxlan.calico mtu 1450 up type vxlan id 4096 local 192.0.2.128 dev eth0 dstport 4789 nolearning
     ip address add 10.244.7.0/32 dev vxlan.calico
@@ -73,7 +75,7 @@ cilium() {
     ip address add 10.244.7.9/32 dev cilium_host
     ip route add 10.244.7.0/24 via 10.244.7.9 dev cilium_host
     ip route add 10.244.9.0/24 via 10.244.7.9 dev cilium_host mtu 1450
-    ip rule add priority 100 lookup local && ip rule delete priority 0
+    ip rule add priority 100 lookup local; ip rule delete priority 0
     ip rule add priority 9 fwmark 0x200/0xf00 lookup 2004
     for n in 1 2; do
         pod $n lxc0$n 10.244.7.$n/32
@@ -83,8 +85,8 @@ cilium() {
 }
 
 open_vswitch() {
-    tap ovs-system && tap br-int && tap "$1"
-    ip link set "$1" up mtu "$2" && ip address add "$3/24" dev "$1"
+    bare ovs-system; bare br-int; bare "$1"
+    ip link set "$1" up mtu "$2"; ip address add "$3/24" dev "$1"
     for n in 1 2; do
         pod $n web-0$n 10.244.7.1$n/24 "$2"
         ip -n pod$n route add default via 10.244.7.1
@@ -108,8 +110,8 @@ antrea() {
 
 kube_router() {
     addon '{type: "bridge", bridge: "kube-bridge", isDefaultGateway: true}'
-    ip link add kube-bridge up type bridge && ip address add 10.244.7.1/24 dev kube-bridge
-    tap kube-dummy-if && ip link set kube-dummy-if up && ip address add 10.96.0.10/32 dev kube-dummy-if
+    ip link add kube-bridge up type bridge; ip address add 10.244.7.1/24 dev kube-bridge
+    bare kube-dummy-if; ip link set kube-dummy-if up; ip address add 10.96.0.10/32 dev kube-dummy-if
     for n in 1 2; do
         pod $n veth0$n 10.244.7.1$n/24
         ip link set veth0$n master kube-bridge
@@ -134,11 +136,11 @@ RULES
 # The pods have addresses of the node's own subnet, and the second is on a secondary interface.
 aws() {
     addon '{type: "aws-cni"}, {type: "egress-cni"}, {type: "portmap"}'
-    ip link add ens6 up type veth peer name vpc6 && ip link set vpc6 up
+    ip link add ens6 up type veth peer name vpc6; ip link set vpc6 up
     ip address add 192.0.2.60/24 dev ens6 noprefixroute
-    ip route add 192.0.2.1 dev ens6 table 2 && ip route add default via 192.0.2.1 dev ens6 table 2
+    ip route add 192.0.2.1 dev ens6 table 2; ip route add default via 192.0.2.1 dev ens6 table 2
     for n in 1 2; do
-        routed $n eni0$n 192.0.2.6$n && pin_gateway $n eni0$n
+        routed $n eni0$n 192.0.2.6$n; pin_gateway $n eni0$n
         ip rule add priority 512 to 192.0.2.6$n lookup main
     done
     ip rule add priority 1024 fwmark 0x80/0x80 lookup main
@@ -151,7 +153,7 @@ azure() {
     addon '{type: "azure-vnet"}, {type: "portmap"}'
     for n in 1 2; do
         routed $n azv0$n 192.0.2.6$n
-        ip link set azv0$n address aa:aa:aa:aa:aa:aa && pin_gateway $n azv0$n
+        ip link set azv0$n address aa:aa:aa:aa:aa:aa; pin_gateway $n azv0$n
         sysctl -qw net.ipv4.conf.azv0$n.proxy_arp=1
     done
     reaches 192.0.2.6{1,2}
@@ -169,6 +171,6 @@ restore() {
         ip rule delete priority "$priority"
     done
     ip route flush root 10.244.0.0/16
-    iptables -P FORWARD ACCEPT && iptables -F FORWARD
+    iptables -P FORWARD ACCEPT; iptables -F FORWARD
     sysctl -qw net.ipv4.ip_forward=0 net.ipv4.ip_forward=1 net.ipv4.conf.eth0.rp_filter=0
 }
