@@ -45,9 +45,9 @@ fn trim() {
 fn unmap_start_up_code() {
     unsafe extern "C" {
         static __executable_start: u8;
-        static __etext: u8;
+        static etext: u8;
     }
-    let (start, end) = (&raw const __executable_start, &raw const __etext);
+    let (start, end) = (&raw const __executable_start, &raw const etext);
     // SAFETY: The linker puts only read-only parts of the file between these two, so each page is read back as it was.
     unsafe {
         nix::libc::madvise(start.cast_mut().cast(), end.addr() - start.addr(), nix::libc::MADV_DONTNEED);

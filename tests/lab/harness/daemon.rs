@@ -23,10 +23,11 @@ pub struct Logged {
 }
 
 impl Node {
-    /// Installs the built binary, the shipped units and a config.toml, and starts nothing.
+    /// Installs the built binary or `NODEHOUND_BINARY`, the shipped units and a config.toml, and starts nothing.
     #[track_caller]
     pub fn install(&self, config: &str) {
-        fs::copy(env!("CARGO_BIN_EXE_nodehound"), self.host_path("/share/nodehound")).unwrap();
+        let binary = std::env::var_os("NODEHOUND_BINARY").unwrap_or(env!("CARGO_BIN_EXE_nodehound").into());
+        fs::copy(binary, self.host_path("/share/nodehound")).unwrap();
         for unit in ["nodehound.service", "nodehound-hostname.service"] {
             fs::copy(format!("{PROJECT}/systemd/{unit}"), self.host_path("/share").join(unit)).unwrap();
         }

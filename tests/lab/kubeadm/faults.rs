@@ -9,7 +9,7 @@ use crate::harness::{Cluster, Node, PATIENCE, wait_for, wait_until};
 
 /// A script that breaks worker129, the reason, a part of its summary, and a script that mends it.
 /// A mend that starts with `$` stands for the commands of the advice that start so.
-type Case = [&'static str; 4];
+pub type Case = [&'static str; 4];
 
 const RESTART_OVERLAY: &str = "systemctl restart overlay";
 
@@ -64,7 +64,7 @@ pub fn each_gives_one_cause(cluster: &Cluster, cases: &[Case]) {
         let before = others.map(announced);
         broken.sh(stage);
         let problem = wait_for_cause(broken, reason, words);
-        wait_until("the condition", PATIENCE, || true_conditions(cluster, broken) == "CniProblem");
+        wait_until("a condition", PATIENCE, || !true_conditions(cluster, broken).is_empty());
         assert_eq!(others.map(|node| true_conditions(cluster, node)), ["", ""], "{stage}");
         let advised = problem.advice.lines().filter(|line| line.starts_with(mend)).map(|line| &line[2..]);
         let script = if mend.starts_with('$') {

@@ -2,6 +2,7 @@
 
 mod faults;
 mod names;
+mod soak;
 mod upkeep;
 
 use nodehound::model::ChangeKind;
