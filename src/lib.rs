@@ -12,6 +12,7 @@ pub mod fix;
 pub mod host;
 pub mod kube;
 pub mod model;
+pub mod npd;
 pub mod probe;
 pub mod scan;
 pub mod sink;

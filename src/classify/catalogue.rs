@@ -16,7 +16,8 @@ use super::spec::{From, Place, ReasonSpec, RuleSpec, Specs};
 use super::warnings;
 use super::writers::Writers;
 use crate::config::{Document, Holds, PodSelector, Settings, did_you_mean};
-use crate::model::{Condition, Failure, Fields, Hold, Meaning, Reason, Reasons};
+use crate::model::{Condition, Failure, Fields, Hold, Meaning, Reason, Reasons, Script};
+use crate::npd::{self, Monitors};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 const CONDITIONS_FILE: &str = "rules/00-conditions.toml";
@@ -77,6 +78,9 @@ pub struct Catalogue {
     pub reasons: Reasons,
     /// In the order in which they win.
     pub rules: Vec<Rule>,
+    pub scripts: Vec<Script>,
+    /// node-problem-detector's files.
+    pub npd: Monitors,
     pub(super) extractors: BTreeMap<String, Vec<Pattern>>,
     pub(super) prefilter: Prefilter,
     pub(super) pods: PodSelector,
@@ -85,23 +89,34 @@ pub struct Catalogue {
 /// Reads the rule files, and lends their merged entries to `use_specs`.
 pub(super) fn with_specs<T>(
     settings: &Settings,
-    use_specs: impl FnOnce(&Specs<'_>) -> Result<T>,
+    use_specs: impl FnOnce(&Specs<'_>, Monitors) -> Result<T>,
 ) -> Result<T> {
     let built_in = BUILT_IN.iter().filter(|(name, _)| settings.rules.built_in || *name == CONDITIONS_FILE);
     let built_in: Vec<_> =
         built_in.map(|&(name, text)| Document { name: name.into(), text: text.into() }).collect();
-    let own = settings.rules.dir.as_deref().map(Document::read_dir).transpose()?.unwrap_or_default();
+    let own = settings
+        .rules
+        .dir
+        .as_deref()
+        .map(|dir| Document::read_dir_beside(dir, &[".json"]))
+        .transpose()?
+        .unwrap_or_default();
+    let (mut monitors, imported) = (Monitors::load(settings)?, std::cell::OnceCell::new());
     let mut specs = Specs::default();
     built_in.iter().try_for_each(|document| specs.add(document, true))?;
+    let declared = monitors.declare(|name| specs.reasons.iter().any(|(_, spec)| spec.name == name));
+    specs.add(imported.get_or_init(|| declared), false)?;
     own.iter().try_for_each(|document| specs.add(document, false))?;
-    use_specs(&specs)
+    use_specs(&specs, monitors)
 }
 
 impl Catalogue {
     pub fn load(settings: &Settings) -> Result<Self> {
-        let catalogue = with_specs(settings, |specs| {
+        let catalogue = with_specs(settings, |specs, monitors| {
+            let lint = npd::lint::check(&monitors);
+            lint.failures.iter().chain(&lint.warnings).for_each(|warning| log::warn!("{warning}"));
             warnings::empty_summaries(specs).iter().for_each(|warning| log::warn!("{warning}"));
-            Self::compile(specs, settings)
+            Self::compile(specs, monitors, settings)
         })?;
         for silence in &settings.silence {
             if !catalogue.reasons.contains_key(&silence.reason) {
@@ -119,7 +134,7 @@ impl Catalogue {
         unknown_reason(name, self.reasons.keys().map(String::as_str))
     }
 
-    pub(super) fn compile(specs: &Specs<'_>, settings: &Settings) -> Result<Self> {
+    pub(super) fn compile(specs: &Specs<'_>, npd: Monitors, settings: &Settings) -> Result<Self> {
         let holds = &settings.holds;
         let (mut reasons, mut extractors) = (Reasons::new(), BTreeMap::new());
         for (place, spec) in &specs.reasons {
@@ -128,6 +143,8 @@ impl Catalogue {
             extractors.insert(spec.name.clone(), patterns.collect::<Result<_>>()?);
         }
         declarations::add_variants(specs, &mut reasons)?;
+        npd.link(&mut reasons);
+        let scripts = super::scripts::compile(specs, &reasons)?;
         let conditions = declarations::conditions(specs)?;
         let mut rules = Vec::new();
         for (place, spec) in &specs.rules {
@@ -143,8 +160,17 @@ impl Catalogue {
         // The user's rules win ties, since they were written with the built-in ones in view.
         rules.sort_by_key(|(rule, _)| (Reverse(rule.priority), rule.built_in));
         let (rules, required): (Vec<_>, _) = rules.into_iter().unzip();
-        let prefilter = prefilter(&rules, required);
-        Ok(Self { conditions, reasons, rules, extractors, prefilter, pods: PodSelector::new(&settings.pods) })
+        let prefilter = prefilter(&rules, required, &npd);
+        Ok(Self {
+            conditions,
+            reasons,
+            rules,
+            scripts,
+            npd,
+            extractors,
+            prefilter,
+            pods: PodSelector::new(&settings.pods),
+        })
     }
 }
 

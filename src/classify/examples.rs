@@ -10,7 +10,8 @@ use super::spec::TextOr;
 use super::unquote::unquote;
 use super::warnings;
 use crate::config::Settings;
-use crate::model::{Fields, Line, Origin, Trust};
+use crate::host::{Root, exec};
+use crate::model::{Fields, Line, Origin, Script, Trust};
 
 #[derive(Debug, Default, Serialize)]
 pub struct ExampleResults {
@@ -24,9 +25,16 @@ pub struct ExampleResults {
 }
 
 pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
-    with_specs(settings, |specs| {
-        let catalogue = Catalogue::compile(specs, settings)?;
-        let mut results = ExampleResults { warnings: warnings::empty_summaries(specs), ..Default::default() };
+    with_specs(settings, |specs, monitors| {
+        let catalogue = Catalogue::compile(specs, monitors, settings)?;
+        let mut results = crate::npd::lint::check(&catalogue.npd);
+        results.warnings.extend(warnings::empty_summaries(specs));
+        for Script { id, program, .. } in &catalogue.scripts {
+            let refusal = exec::script_command(&Root::own(), program).err();
+            results
+                .warnings
+                .extend(refusal.map(|cause| format!("script {id}: {}: {cause}", program.display())));
+        }
         for (place, spec) in &specs.rules {
             let Some(rule) = catalogue.rules.iter().find(|rule| rule.id == spec.id) else { continue };
             let mut record = |key: &str, line: &str, outcome: Result<(), String>| match outcome {

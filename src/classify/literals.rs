@@ -71,7 +71,7 @@ fn is_everyday(text: &[u8]) -> bool {
     EVERYDAY.iter().any(|phrase| phrase.contains(text.trim()))
 }
 
-fn required(hir: &Hir) -> Literals {
+pub fn required(hir: &Hir) -> Literals {
     match hir.kind() {
         HirKind::Capture(capture) => required(&capture.sub),
         HirKind::Repetition(repetition) if repetition.min > 0 => required(&repetition.sub),

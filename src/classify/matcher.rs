@@ -9,14 +9,19 @@ use super::pattern::Found;
 use super::prefilter::Prefilter;
 use super::quotes::{self, PHRASES, Phrase};
 use crate::model::{Fields, Trust};
+use crate::npd::Monitors;
 use crate::text::clean_line;
 
 const MAX_NAME_BYTES: usize = 63;
 
-/// The prefilter looks for the rules' literals, then the phrases that start a quote, then dockershim's dump.
-pub fn prefilter(rules: &[Rule], mut required: Vec<Literals>) -> Prefilter {
+/// The prefilter looks for the rules' literals, then the phrases that start a quote, then dockershim's dump, then the
+/// literals of imported patterns.
+pub fn prefilter(rules: &[Rule], mut required: Vec<Literals>, imported: &Monitors) -> Prefilter {
     let others = PHRASES.iter().map(|phrase| phrase.text.as_bytes()).chain([dump::HEADER]);
     required.extend(others.map(|text| vec![text.to_ascii_lowercase()]));
+    required.extend(
+        imported.all.iter().filter_map(|monitor| monitor.log()).flat_map(|log| log.patterns.literals.clone()),
+    );
     // A harmless rule matters only in a line that another rule could match.
     let wakes = |index: usize| match rules.get(index) {
         Some(rule) => rule.effect != Effect::Harmless,

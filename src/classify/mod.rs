@@ -9,13 +9,14 @@ mod dump;
 mod evidence;
 mod examples;
 mod klog;
-mod literals;
+pub(crate) mod literals;
 mod matcher;
 mod pattern;
 mod phrases;
-mod prefilter;
+pub(crate) mod prefilter;
 mod quotes;
 mod reading;
+mod scripts;
 mod short_literals;
 mod spec;
 mod unquote;
@@ -28,6 +29,7 @@ pub use catalogue::{Catalogue, Effect, Rule};
 pub use examples::{ExampleResults, run_examples};
 
 use crate::model::{Line, LineSink, Meaning, Signal, Trust};
+use crate::npd::logs::SavedLogs;
 
 /// Classifies one source's lines, and hands each signal to `emit` with the record behind it.
 pub struct Classifier<F> {
@@ -36,13 +38,19 @@ pub struct Classifier<F> {
     spills: quotes::Spills,
     dump: dump::Collector,
     memory: context::Memory,
+    imported: SavedLogs,
     emit: F,
 }
 
 impl<F: FnMut(Signal, &Line<'_>)> Classifier<F> {
     pub fn new(catalogue: Arc<Catalogue>, emit: F) -> Self {
-        let (blocks, spills, dump, memory) = Default::default();
-        Self { catalogue, blocks, spills, dump, memory, emit }
+        let (blocks, spills, dump, memory, imported) = Default::default();
+        Self { catalogue, blocks, spills, dump, memory, imported, emit }
+    }
+
+    /// Also applies node-problem-detector's log monitors, which on a running node have readers of their own.
+    pub fn for_saved_logs(catalogue: Arc<Catalogue>, emit: F) -> Self {
+        Self { imported: SavedLogs::new(&catalogue), ..Self::new(catalogue, emit) }
     }
 
     fn record(&mut self, line: &Line<'_>, quote: Option<quotes::Quote>) {
@@ -87,13 +95,14 @@ impl<F: FnMut(Signal, &Line<'_>)> Classifier<F> {
 impl<F: FnMut(Signal, &Line<'_>)> LineSink for Classifier<F> {
     fn first_candidate(&self, bytes: &[u8]) -> Option<usize> {
         let is_within_record = self.dump.is_collecting() || self.blocks.is_joining() || self.spills.is_open();
-        if is_within_record && !bytes.is_empty() {
+        if (is_within_record || !self.imported.is_idle()) && !bytes.is_empty() {
             return Some(0);
         }
         self.catalogue.prefilter.first(bytes)
     }
 
     fn line(&mut self, line: Line<'_>) {
+        self.imported.line(&self.catalogue, &line, |signal| (self.emit)(signal, &line));
         if let Some(quote) = self.spills.quote_of(&line) {
             return self.record(&line, Some(quote));
         }

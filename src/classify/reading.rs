@@ -9,7 +9,7 @@ use super::klog::{self, Header};
 use super::matcher::{Part, Verdict};
 use super::quotes::{self, Quote};
 use super::unquote::unquote;
-use crate::model::{Line, PodRef, Trust};
+use crate::model::{Line, Origin, PodRef, Trust};
 
 pub struct Reading<'r, 't> {
     pub verdicts: Vec<Verdict<'r>>,
@@ -22,6 +22,16 @@ pub struct Reading<'r, 't> {
 }
 
 impl Catalogue {
+    /// The reason that the rules give to the first of these lines that has one.
+    pub fn reason_of(&self, lines: &str, program: Option<&str>) -> Option<String> {
+        let origin = Origin { name: String::new(), trust: Trust::Node, pod: None };
+        lines.lines().find_map(|text| {
+            let line =
+                Line { origin: &origin, text: text.as_bytes(), time: None, host: None, program, number: 0 };
+            self.read(&line).verdicts.iter().find_map(|verdict| verdict.rule.reason().map(String::from))
+        })
+    }
+
     pub(super) fn read<'r, 't>(&'r self, line: &Line<'t>) -> Reading<'r, 't> {
         let flat = klog::flatten(line.text);
         let record = unquote(&flat);

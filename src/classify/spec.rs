@@ -26,6 +26,8 @@ struct RuleFile {
     reason: Vec<Spanned<ReasonSpec>>,
     #[serde(default)]
     rule: Vec<Spanned<RuleSpec>>,
+    #[serde(default)]
+    script: Vec<Spanned<ScriptSpec>>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +88,17 @@ pub struct RuleSpec {
     pub alone: Option<bool>,
     pub matches: Option<Vec<TextOr<Example>>>,
     pub ignores: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScriptSpec {
+    pub id: String,
+    pub disabled: Option<bool>,
+    pub reason: Option<String>,
+    pub command: Option<Vec<String>>,
+    pub interval: Option<Span>,
+    pub timeout: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -193,6 +206,7 @@ pub struct Specs<'a> {
     pub reasons: Vec<(Place<'a>, ReasonSpec)>,
     pub variants: Vec<(Place<'a>, VariantSpec)>,
     pub rules: Vec<(Place<'a>, RuleSpec)>,
+    pub scripts: Vec<(Place<'a>, ScriptSpec)>,
     /// Those of the files so far. A file's own never change what an earlier one meant.
     phrases: Phrases,
 }
@@ -242,6 +256,15 @@ impl<'a> Specs<'a> {
             };
             replace(old_place, place, &new.name)?;
             lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, from, programs, extract);
+        }
+        for entry in file.script {
+            let (place, new) = (place(entry.span().start), entry.into_inner());
+            let Some((old_place, old)) = self.scripts.iter_mut().find(|(_, old)| old.id == new.id) else {
+                self.scripts.push((place, new));
+                continue;
+            };
+            replace(old_place, place, &new.id)?;
+            lay_over!(old, new: disabled, reason, command, interval, timeout);
         }
         for entry in file.rule {
             let (place, mut new) = (place(entry.span().start), entry.into_inner());

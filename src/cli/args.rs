@@ -83,6 +83,13 @@ pub enum Command {
     Undo(Undo),
     /// Remove nodehound's conditions from this Node, or from all
     Cleanup(Cleanup),
+    /// Watch this node in node-problem-detector's place, with its flags
+    Npd(Box<super::npd::Npd>),
+    /// Set a condition from one of node-problem-detector's files back to False
+    Clear {
+        /// The condition's type, such as KernelDeadlock
+        condition: String,
+    },
     /// Ask the running daemon
     Status(Threshold),
     /// Run the daemon on a scratch sample node, with staged faults

@@ -10,7 +10,7 @@ use crate::fix::cluster::repair;
 use crate::host::Root;
 use crate::kube::credentials::{self, Pod};
 use crate::kube::{self, Api, Route, node};
-use crate::model::{ChangeKind, Fault, FixReport, Outcome, ProbeReport};
+use crate::model::{ChangeKind, Condition, Fault, FixReport, Outcome, ProbeReport};
 use crate::probe::cluster::{Audit, conditions};
 
 fn connect(routes: Vec<Route>) -> Result<Api> {
@@ -69,7 +69,16 @@ pub fn cleanup(
     };
     let nodes = nodes.with_context(|| format!("cannot read Nodes at {}", api.describe()))?;
 
-    let types = Catalogue::load(settings)?.condition_types();
+    let catalogue = Catalogue::load(settings)?;
+    let imported = catalogue
+        .npd
+        .all
+        .iter()
+        .flat_map(|monitor| &monitor.conditions)
+        .map(|declared| Condition::new(&declared.name));
+    let types = Vec::from_iter(std::collections::BTreeSet::from_iter(
+        catalogue.condition_types().into_iter().chain(imported),
+    ));
     let (mut cleaned, mut failed) = (Vec::new(), Vec::new());
     for name in nodes
         .iter()

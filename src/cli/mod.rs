@@ -3,12 +3,14 @@
 mod args;
 mod check;
 mod cleanup;
+mod clear;
 mod cluster;
 mod demo;
 mod explain;
 mod fix;
 mod generate;
 mod history;
+mod npd;
 mod output;
 mod preflight;
 mod rules;
@@ -62,7 +64,11 @@ fn parse() -> Result<Args, clap::Error> {
     }
     let command = Args::command().mut_arg("set", |set| set.global(false));
     let set = command.get_arguments().find(|argument| argument.get_id() == "set").cloned();
-    let matches = set.iter().fold(command, add_to_subcommands).try_get_matches()?;
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.first().is_some_and(|program| std::path::Path::new(program).ends_with(npd::PROGRAM)) {
+        words.splice(..1, ["nodehound".into(), "npd".into()]);
+    }
+    let matches = set.iter().fold(command, add_to_subcommands).try_get_matches_from(words)?;
     let mut args = Args::from_arg_matches(&matches)?;
     args.common.set = overrides(&matches);
     Ok(args)
@@ -78,7 +84,7 @@ fn overrides(matches: &ArgMatches) -> Vec<String> {
 }
 
 fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
-    if !matches!(command, Command::Run(_)) {
+    if !matches!(command, Command::Run(_) | Command::Npd(_)) {
         output::log_to_stderr();
     }
     let has_page = matches!(&command, Command::History(_) | Command::Check(_) | Command::Status(_))
@@ -92,6 +98,8 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
         Command::Explain { reason } => explain::run(&common, &reason),
         Command::Rules(command) => rules::run(&common, command),
         Command::Run(args) => run::run(&common, &args),
+        Command::Npd(args) => npd::run(&common, &args),
+        Command::Clear { condition } => clear::run(&common, &condition),
         Command::Check(args) => check::run(&common, &args),
         Command::Preflight(args) => preflight::run(&common, &args),
         Command::History(args) => history::run(&common, &args),

@@ -65,7 +65,7 @@ fn print_verdicts(
         }
     };
     let emit = |signal: Signal, line: &Line<'_>| print(&signal, &line.origin.name, line.number);
-    let mut sink = Verdicts(Classifier::new(catalogue.clone(), emit), Vec::new());
+    let mut sink = Verdicts(Classifier::for_saved_logs(catalogue.clone(), emit), Vec::new());
     saved::read_all(paths, &mut sink)?;
     let logs = std::mem::take(&mut sink.1);
     drop(sink);

@@ -43,6 +43,11 @@ impl Document {
 
     /// The `*.toml` files of a directory that need not exist, in name order. Other files get a warning.
     pub fn read_dir(dir: &Path) -> Result<Vec<Self>> {
+        Self::read_dir_beside(dir, &[])
+    }
+
+    /// The same, where files with the endings `others` have a reader of their own.
+    pub fn read_dir_beside(dir: &Path, others: &[&str]) -> Result<Vec<Self>> {
         let listed = fs::read_dir(dir).and_then(|entries| {
             entries.take(MAX_FILES + 1).map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()
         });
@@ -67,6 +72,7 @@ impl Document {
             }
             match name.ends_with(".toml") {
                 true => documents.push(Self::read(&path)?),
+                false if others.iter().any(|end| name.ends_with(end)) => {}
                 false => log::warn!("{} is not read, because its name does not end in .toml", path.display()),
             }
         }

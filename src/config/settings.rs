@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Fix;
 use super::values::{Silence, duration, listen_address};
-use crate::model::Hold;
+use crate::model::{Hold, Script};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -29,6 +29,10 @@ pub struct Settings {
     pub cni: Cni,
     pub network: Network,
     pub kubernetes: Kubernetes,
+    pub npd: Npd,
+    /// These come from the rule files, and are here because a probe is given only the settings.
+    #[serde(skip)]
+    pub scripts: Vec<Script>,
 }
 
 impl Default for Settings {
@@ -49,6 +53,8 @@ impl Default for Settings {
             cni: Cni::default(),
             network: Network::default(),
             kubernetes: Kubernetes::default(),
+            npd: Npd::default(),
+            scripts: Vec::new(),
         }
     }
 }
@@ -255,10 +261,45 @@ pub struct Kubernetes {
     pub kubeconfig: Option<PathBuf>,
     /// The API server's URL.
     pub server: Option<String>,
+    /// Whether `server` is called with no credentials.
+    pub anonymous: bool,
+    /// Whether the server's certificate goes unchecked.
+    pub insecure: bool,
 }
 
 impl Default for Kubernetes {
     fn default() -> Self {
-        Self { enabled: true, kubeconfig: None, server: None }
+        Self { enabled: true, kubeconfig: None, server: None, anonymous: false, insecure: false }
+    }
+}
+
+/// What node-problem-detector's flags set.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Npd {
+    /// Its files, or directories of them, besides those in `rules.d`.
+    pub files: Vec<PathBuf>,
+    #[serde(deserialize_with = "listen_address")]
+    pub listen: Option<SocketAddr>,
+    #[serde(deserialize_with = "listen_address")]
+    pub metrics_listen: Option<SocketAddr>,
+    pub write_events: bool,
+    pub write_conditions: bool,
+    #[serde(deserialize_with = "duration")]
+    pub heartbeat: Duration,
+    pub event_namespace: String,
+}
+
+impl Default for Npd {
+    fn default() -> Self {
+        Self {
+            files: Vec::new(),
+            listen: None,
+            metrics_listen: None,
+            write_events: true,
+            write_conditions: true,
+            heartbeat: Duration::from_mins(5),
+            event_namespace: String::new(),
+        }
     }
 }

@@ -11,7 +11,8 @@ use super::workers::Link;
 use crate::classify::{Catalogue, Classifier};
 use crate::engine::News;
 use crate::host::{Waker, wait_until};
-use crate::model::{Line, Signal};
+use crate::model::{JournalEntry, Line, LineSink, Signal};
+use crate::npd::logs::Tap;
 use crate::source::Follower;
 
 /// If discovery takes longer than this, reading begins with the units and files that most nodes have.
@@ -40,9 +41,31 @@ impl Batch {
     }
 }
 
+/// Gives the lines to our rules, and the journal's whole entries to the imported monitors.
+struct Tee<'a, L>(&'a mut L, &'a mut Tap);
+
+impl<L: LineSink> LineSink for Tee<'_, L> {
+    fn first_candidate(&self, bytes: &[u8]) -> Option<usize> {
+        self.0.first_candidate(bytes)
+    }
+
+    fn line(&mut self, line: Line<'_>) {
+        self.0.line(line);
+    }
+
+    fn entry(&mut self, entry: &JournalEntry<'_>) {
+        self.1.entry(entry);
+    }
+
+    fn flush(&mut self) {
+        self.0.flush();
+    }
+}
+
 pub fn follow(
     source: &'static str,
     mut follower: Box<dyn Follower>,
+    mut tap: Tap,
     catalogue: Arc<Catalogue>,
     snapshots: &Snapshots,
     link: &Link,
@@ -68,8 +91,12 @@ pub fn follow(
         if let Some(node) = snapshots.latest().filter(|node| adapted_to.as_ref() != Some(&node.layout)) {
             follower.adapt(adapted_to.insert(node.layout.clone()));
         }
-        let caught_up = !follower.read(&mut classifier);
+        let caught_up = !follower.read(&mut Tee(&mut classifier, &mut tap));
         batch.borrow_mut().send(source, link);
+        let findings = tap.take(caught_up);
+        if !findings.is_empty() {
+            link.send_findings(findings, Some(follower.position()));
+        }
         let is_due = told
             .is_none_or(|(at, was_caught_up)| at.elapsed() >= QUIET_PROGRESS || caught_up != was_caught_up);
         let tells = std::mem::take(&mut batch.borrow_mut().sent) || is_due;

@@ -1,4 +1,4 @@
-//! The read-only HTTP routes, on TCP and on a socket in the state directory; also the signals.
+//! The HTTP routes, on TCP and on a socket in the state directory; also the signals.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -14,12 +14,13 @@ use anyhow::{Context, Result};
 use http::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{Event, Events, lock, spawn};
+use super::{Event, Events, lock, routes, spawn};
+use crate::config::Settings;
 use crate::sink::board::Board;
 use crate::store::StateDir;
 
@@ -28,13 +29,60 @@ pub const SOCKET: &str = "status.sock";
 const MAX_CLIENTS: usize = 16;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_BYTES: usize = 8192;
-const STUCK_AFTER: Duration = Duration::from_secs(30);
+pub const TEXT: &str = "text/plain; charset=utf-8";
 const REBIND: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Listen {
-    pub tcp: Option<SocketAddr>,
+    /// The address of each of [`TCP_DOORS`].
+    pub tcp: [Option<SocketAddr>; 3],
     pub state_dir: Option<PathBuf>,
+}
+
+impl Listen {
+    /// A standby leaves node-problem-detector's ports to the daemon that is at work.
+    pub fn addresses(Settings { http, npd, .. }: &Settings, is_standby: bool) -> [Option<SocketAddr>; 3] {
+        [http.listen, npd.listen.filter(|_| !is_standby), npd.metrics_listen.filter(|_| !is_standby)]
+    }
+}
+
+/// Where a request came in.
+#[derive(Clone, Copy)]
+pub enum Door {
+    Own,
+    Npd,
+    NpdMetrics,
+    Socket,
+}
+
+const TCP_DOORS: [Door; 3] = [Door::Own, Door::Npd, Door::NpdMetrics];
+
+/// A status, a content type and a body.
+pub type Answer = (StatusCode, &'static str, String);
+
+#[derive(Default)]
+struct Port {
+    bound: Option<(SocketAddr, TcpListener)>,
+    /// The address that could not be bound, and has been warned of.
+    refused: Option<SocketAddr>,
+}
+
+impl Port {
+    async fn accept(&self) -> Option<TcpStream> {
+        next(self.bound.as_ref().map(|(_, tcp)| tcp.accept())).await.map(|(stream, _)| stream)
+    }
+
+    async fn bind(&mut self, wanted: Option<SocketAddr>) {
+        self.bound.take_if(|(address, _)| Some(*address) != wanted);
+        let Some(address) = wanted.filter(|_| self.bound.is_none()) else { return };
+        match TcpListener::bind(address).await {
+            Ok(listener) => (self.bound, self.refused) = (Some((address, listener)), None),
+            Err(error) if self.refused.replace(address) != Some(address) => {
+                log::warn!("cannot listen on {address}: {error}; going on without metrics until it is free");
+            }
+            Err(_) => {}
+        }
+    }
 }
 
 /// A path to the socket that is short enough for the kernel, while `dir` stays open.
@@ -66,7 +114,7 @@ pub fn start(board: Arc<Mutex<Board>>, listen: watch::Receiver<Listen>, events: 
         });
     }
     // The first binding is done here, so that the daemon answers as soon as it says it is ready.
-    let mut server = Server { board, clients: VecDeque::new(), tcp: None, unix: None, refused: None };
+    let mut server = Server { board, events, clients: VecDeque::new(), tcp: Default::default(), unix: None };
     let first = listen.borrow().clone();
     runtime.block_on(server.bind(&first));
     spawn("http", move || runtime.block_on(server.serve(listen)))
@@ -75,10 +123,9 @@ pub fn start(board: Arc<Mutex<Board>>, listen: watch::Receiver<Listen>, events: 
 struct Server {
     board: Arc<Mutex<Board>>,
     clients: VecDeque<JoinHandle<()>>,
-    tcp: Option<(SocketAddr, TcpListener)>,
+    events: Events,
+    tcp: [Port; 3],
     unix: Option<UnixListener>,
-    /// The address that could not be bound, and has been warned of.
-    refused: Option<SocketAddr>,
 }
 
 /// Never ends if there is no listener.
@@ -96,8 +143,10 @@ impl Server {
     async fn serve(mut self, mut listen: watch::Receiver<Listen>) {
         loop {
             tokio::select! {
-                Some((stream, _)) = next(self.tcp.as_ref().map(|(_, tcp)| tcp.accept())) => self.admit(stream),
-                Some((stream, _)) = next(self.unix.as_ref().map(UnixListener::accept)) => self.admit(stream),
+                Some(stream) = self.tcp[0].accept() => self.admit(stream, TCP_DOORS[0]),
+                Some(stream) = self.tcp[1].accept() => self.admit(stream, TCP_DOORS[1]),
+                Some(stream) = self.tcp[2].accept() => self.admit(stream, TCP_DOORS[2]),
+                Some((stream, _)) = next(self.unix.as_ref().map(UnixListener::accept)) => self.admit(stream, Door::Socket),
                 changed = listen.changed() => if changed.is_err() { return },
                 () = tokio::time::sleep(REBIND) => {}
             }
@@ -109,19 +158,8 @@ impl Server {
     }
 
     async fn bind(&mut self, wanted: &Listen) {
-        if self.tcp.as_ref().map(|(address, _)| *address) != wanted.tcp {
-            self.tcp = None;
-            if let Some(address) = wanted.tcp {
-                match TcpListener::bind(address).await {
-                    Ok(listener) => (self.tcp, self.refused) = (Some((address, listener)), None),
-                    Err(error) if self.refused.replace(address) != Some(address) => {
-                        log::warn!(
-                            "cannot listen on {address}: {error}; going on without metrics until it is free"
-                        );
-                    }
-                    Err(_) => {}
-                }
-            }
+        for (port, address) in self.tcp.iter_mut().zip(wanted.tcp) {
+            port.bind(address).await;
         }
         if let (None, Some(dir)) = (&self.unix, &wanted.state_dir) {
             let dir = StateDir::new(dir);
@@ -132,14 +170,17 @@ impl Server {
         }
     }
 
-    fn admit(&mut self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    fn admit(&mut self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, door: Door) {
         self.clients.retain(|client| !client.is_finished());
         if self.clients.len() >= MAX_CLIENTS {
             self.clients.pop_front().inspect(|oldest| oldest.abort());
         }
-        let board = self.board.clone();
+        let (board, events) = (self.board.clone(), self.events.clone());
         let service = hyper::service::service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(respond(&request, &lock(&board))))
+            let board = lock(&board);
+            let response = routes::answer(&request, door, &board, &events)
+                .map_or_else(|| respond(&request, &board), response);
+            std::future::ready(Ok::<_, Infallible>(response))
         });
         self.clients.push_back(tokio::spawn(async move {
             let mut builder = hyper::server::conn::http1::Builder::new();
@@ -151,16 +192,13 @@ impl Server {
 }
 
 fn respond<T>(request: &Request<T>, board: &Board) -> Response<String> {
-    const TEXT: &str = "text/plain; charset=utf-8";
     const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{why}\n"));
-    let (status, content_type, body) = match request.uri().path() {
+    let answer = match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
             (StatusCode::METHOD_NOT_ALLOWED, TEXT, "read-only\n".into())
         }
-        "/healthz" | "/readyz" | "/problems" if board.beat.elapsed() > STUCK_AFTER => {
-            unavailable("the main loop is stuck")
-        }
+        "/healthz" | "/readyz" | "/problems" if board.is_stuck() => unavailable("the main loop is stuck"),
         "/readyz" if !board.ready && !board.standing_by => unavailable("not every source has been read yet"),
         "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok\n".into()),
         "/problems" if board.standing_by => unavailable("standing by for another nodehound"),
@@ -174,6 +212,10 @@ fn respond<T>(request: &Request<T>, board: &Board) -> Response<String> {
         "/metrics" => (StatusCode::OK, METRICS, board.metrics.encode().unwrap_or_default()),
         _ => (StatusCode::NOT_FOUND, TEXT, "try /metrics, /problems, /healthz or /readyz\n".into()),
     };
+    response(answer)
+}
+
+fn response((status, content_type, body): Answer) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
@@ -191,6 +233,8 @@ mod tests {
     #[test]
     fn health_fails_once_the_loop_has_stopped_going_round() {
         let mut board = Board {
+            npd: Default::default(),
+            npd: Default::default(),
             beat: Instant::now(),
             ready: true,
             standing_by: false,
@@ -199,7 +243,7 @@ mod tests {
         };
         let request = Request::get("/healthz").body(()).unwrap();
         assert_eq!(respond(&request, &board).status(), StatusCode::OK);
-        board.beat -= 2 * STUCK_AFTER;
+        board.beat -= Duration::from_mins(1);
         assert_eq!(respond(&request, &board).status(), StatusCode::SERVICE_UNAVAILABLE);
     }
 }

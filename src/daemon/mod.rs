@@ -5,8 +5,11 @@ mod fixer;
 mod follow;
 mod heap;
 mod http;
+mod imported;
 mod monitor;
+mod monitors;
 mod publish;
+mod routes;
 mod saver;
 mod scheduler;
 mod serve;
@@ -32,6 +35,10 @@ enum Event {
     News(u64, News),
     /// The CPU time of one look of this probe.
     Spent(&'static str, Duration),
+    /// From node-problem-detector's monitors, with the journal's position if they share its reader.
+    Findings(u64, Vec<crate::npd::Batch>, Option<serde_json::Value>),
+    /// `nodehound clear` asks that this condition of theirs be False again.
+    Clear(String),
     Kubernetes(Feedback),
     Repairs(fixer::Done),
     RepairLogChanged,

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::imported::Imported;
 use crate::diagnose::{self, Input};
 use crate::engine::{Engine, News, Setup, once};
 use crate::fix::{Job, Outcome};
 use crate::model::{self, Change, ChangeKind, Check, ConditionState, Fault, ProbeReport};
+use crate::npd;
 use crate::sink::kubernetes::Feedback;
 use crate::sink::metrics::Metrics;
 use crate::store::Checkpoint;
@@ -34,6 +36,7 @@ pub struct Monitor {
     pub connection: Option<Check>,
     /// Why the last reload was refused, if it was.
     pub refused_reload: Option<Check>,
+    imported: Imported,
     workers: BTreeMap<&'static str, Worker>,
     since: Instant,
     ready: bool,
@@ -45,15 +48,25 @@ impl Monitor {
         let system_uuid = saved.machine.system_uuid.clone().unwrap_or_default();
         let metrics = Metrics::new(system_uuid, setup.catalogue.reasons.keys());
         let engine = Engine::new(setup, saved, Input::Continues);
-        let (connection, refused_reload, workers) = Default::default();
-        Self { engine, metrics, connection, refused_reload, workers, since: Instant::now(), ready: false }
+        let (connection, refused_reload, imported, workers) = Default::default();
+        Self {
+            engine,
+            metrics,
+            connection,
+            refused_reload,
+            imported,
+            workers,
+            since: Instant::now(),
+            ready: false,
+        }
     }
 
     /// Starts to listen for these workers, and forgets what any others had found.
     pub fn expect(&mut self, names: &[&'static str], now: Timestamp) {
         self.workers =
             names.iter().map(|name| (*name, Worker { heard: Instant::now(), caught_up: false })).collect();
-        self.engine.keep_sources(&[names, &[SUPERVISOR]].concat());
+        let imported = (!self.engine.state.npd.is_empty()).then_some(npd::SOURCE);
+        self.engine.keep_sources(&[names, &[SUPERVISOR], imported.as_slice()].concat());
         let since = now.checked_sub(self.engine.setup.settings.look_back).unwrap_or_default();
         for kind in crate::source::followers(&self.engine.setup.settings) {
             self.engine.state.timeline.cover(kind.name, since, since);
@@ -69,6 +82,7 @@ impl Monitor {
         let mut matters = true;
         match &news {
             News::Signals(_, signals) => {
+                self.imported.note_recoveries(&self.engine, signals);
                 let failures = signals.iter().filter_map(|signal| signal.meaning.failure());
                 failures.for_each(|failure| self.metrics.count_occurrence(&failure.reason));
             }
@@ -88,6 +102,24 @@ impl Monitor {
         matters
     }
 
+    /// Returns whether the batches may change what is announced.
+    pub fn hear_findings(
+        &mut self,
+        batches: Vec<npd::Batch>,
+        journal: Option<serde_json::Value>,
+        now: Timestamp,
+    ) -> bool {
+        let matters = journal.is_none() || batches.iter().any(|batch| !batch.findings.is_empty());
+        batches.into_iter().for_each(|batch| self.imported.book(&mut self.engine, batch, now));
+        self.engine.state.positions.extend(journal.map(|position| (crate::source::JOURNAL.into(), position)));
+        matters
+    }
+
+    pub fn clear(&mut self, condition: &str, now: Timestamp) {
+        let Engine { setup, state, .. } = &mut self.engine;
+        state.npd.clear(&setup.catalogue.npd, |_, held| held.r#type == condition, now);
+    }
+
     fn heard(&mut self, name: &str, caught_up: bool) {
         if let Some(worker) = self.workers.get_mut(name) {
             *worker = Worker { heard: Instant::now(), caught_up: worker.caught_up || caught_up };
@@ -97,6 +129,7 @@ impl Monitor {
     pub fn hear_kubernetes(&mut self, feedback: Feedback) {
         match feedback {
             Feedback::Delivered(_) => {}
+            Feedback::Recorded(id, count) => self.engine.state.npd.events.mark_delivered(&id, count),
             Feedback::Request { ok } => self.metrics.count_request(ok),
             Feedback::Connection { connected, detail } => {
                 let outcome = if connected { model::Outcome::Pass } else { model::Outcome::Unknown };
@@ -115,6 +148,7 @@ impl Monitor {
             return;
         }
         self.supervise(now);
+        self.imported.pass_on(&mut self.engine, now);
         self.engine.advance(now);
         if self.engine.awaits_joining(now) {
             return;

@@ -16,6 +16,8 @@ use crate::store::Checkpoint;
 
 /// With no news to save, a crash costs only reading this much of the logs again.
 const SAVE_EVERY: Duration = Duration::from_mins(1);
+/// A crash loses this much of what plugins have added to the imported counters.
+const SAVE_FINDINGS_EVERY: Duration = Duration::from_secs(5);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The parts of the checkpoint that must reach the disk as soon as they change.
@@ -26,12 +28,14 @@ struct Urgent {
     cursors: Vec<u64>,
     memories: BTreeMap<String, Arc<serde_json::Value>>,
     paused: bool,
+    imported_transitions: u64,
 }
 
 pub struct Publisher {
     sinks: Vec<(&'static SinkKind, Box<dyn Sink>)>,
     saver: Saver,
     saved: Option<(Urgent, Instant)>,
+    saved_findings: u64,
     /// How many changes each sink has lost for lagging.
     dropped: BTreeMap<String, u64>,
 }
@@ -39,7 +43,13 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(wiring: &Wiring<'_>) -> Result<Self> {
         let sinks = SINKS.iter().map(|kind| Ok((*kind, (kind.start)(wiring)?))).collect::<Result<_>>()?;
-        Ok(Self { sinks, saver: Saver::start(wiring.dir.clone())?, saved: None, dropped: BTreeMap::new() })
+        Ok(Self {
+            sinks,
+            saver: Saver::start(wiring.dir.clone())?,
+            saved: None,
+            saved_findings: 0,
+            dropped: BTreeMap::new(),
+        })
     }
 
     pub fn reload(&mut self, settings: &Settings) -> Result<()> {
@@ -66,6 +76,8 @@ impl Publisher {
             checked: &monitor.checked().cloned().chain(is_unjoined.then(held_back)).collect::<Vec<_>>(),
             marks: engine.state.timeline.marks(),
             metrics: &monitor.metrics,
+            ledger: &engine.state.npd,
+            imported_conditions: &engine.state.npd.conditions(&engine.setup.catalogue.npd),
         };
         for (kind, sink) in &mut self.sinks {
             sink.deliver(&state, &engine.state.outbox.waiting_for(kind.name).cloned().collect::<Vec<_>>());
@@ -94,13 +106,15 @@ impl Publisher {
             cursors: without_own.map(|(kind, _)| state.outbox.cursor(kind.name)).collect(),
             memories: state.memories.clone(),
             paused: state.paused,
+            imported_transitions: state.npd.transitions,
         };
-        let is_due =
-            self.saved.as_ref().is_none_or(|(last, at)| *last != urgent || at.elapsed() >= SAVE_EVERY);
+        let period = if state.npd.findings == self.saved_findings { SAVE_EVERY } else { SAVE_FINDINGS_EVERY };
+        let is_due = self.saved.as_ref().is_none_or(|(last, at)| *last != urgent || at.elapsed() >= period);
         if monitor.is_ready() && is_due {
             let waiting = self.sinks.iter_mut().filter_map(|(_, sink)| sink.await_save(urgent.newest_change));
             self.saver.save(state.clone(), waiting.collect());
             self.saved = Some((urgent, Instant::now()));
+            self.saved_findings = state.npd.findings;
         }
     }
 

@@ -23,6 +23,7 @@ use crate::engine::Setup;
 use crate::host::Root;
 use crate::host::machine::{self, Machine};
 use crate::model::{Check, Outcome};
+use crate::npd::logs::boot_id;
 use crate::sink::board::Board;
 use crate::sink::local::{Destination, LocalSink};
 use crate::sink::{SINKS, Wiring};
@@ -58,11 +59,12 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
         standing_by: standby,
         report: Default::default(),
         metrics: Default::default(),
+        npd: Default::default(),
     };
     let board = Arc::new(Mutex::new(board));
     let state_dir = Some(dir.path().to_owned());
     let listen = watch::Sender::new(Listen {
-        tcp: setup.settings.http.listen,
+        tcp: Listen::addresses(&setup.settings, standby),
         state_dir: state_dir.clone().filter(|_| !standby),
     });
     http::start(board.clone(), listen.subscribe(), events.clone())?;
@@ -70,12 +72,13 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
     if standby {
         let Some(turn) = standby::wait_for_turn(&dir, &board, &inbox)? else { return Ok(()) };
         held = Some(turn);
-        listen.send_modify(|listen| listen.state_dir = state_dir);
+        listen.send_replace(Listen { tcp: Listen::addresses(&setup.settings, false), state_dir });
         standby::watch_for_claim(dir.clone(), events.clone())?;
     }
 
     let saved = Checkpoint::open(&dir, Machine::of(&root));
-    let saved = saved.with_context(|| format!("cannot read the state in {}", dir.path().display()))?;
+    let mut saved = saved.with_context(|| format!("cannot read the state in {}", dir.path().display()))?;
+    saved.npd.adopt(&setup.catalogue.npd, &boot_id(&root), Timestamp::now());
     let mut monitor = Monitor::new(setup, saved, Timestamp::now(), machine::uptime(&root));
     let takers: Vec<_> = SINKS.iter().filter(|kind| kind.takes_changes).map(|kind| kind.name).collect();
     monitor.engine.state.outbox.serve(&takers);
@@ -89,7 +92,7 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
         board: &board,
         feedback: Arc::new(move |feedback| _ = to_loop.send(Event::Kubernetes(feedback))),
     })?;
-    let workers = Workers::start(&root, &engine.setup, engine, &events, 0)?;
+    let workers = Workers::start(&root, &engine.setup, engine, &engine.state.npd, &events, 0)?;
     monitor.expect(&workers.names, Timestamp::now());
     let fixer = Fixer::start(root.clone(), dir.clone(), events.clone())?;
     _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -141,6 +144,14 @@ impl Daemon {
                 Ok(Event::Spent(probe, cpu)) => {
                     self.monitor.metrics.count_look(probe, cpu);
                     false
+                }
+                Ok(Event::Findings(generation, batches, journal)) => {
+                    generation == self.workers.generation()
+                        && self.monitor.hear_findings(batches, journal, now)
+                }
+                Ok(Event::Clear(condition)) => {
+                    self.monitor.clear(&condition, now);
+                    true
                 }
                 Ok(Event::Kubernetes(feedback)) => {
                     self.monitor.hear_kubernetes(feedback);
@@ -204,12 +215,16 @@ impl Daemon {
         let (old, new) = (&self.monitor.engine.setup.settings, &setup.settings);
         ensure!(old.state_dir == new.state_dir, "state-dir changes only with a restart");
         let generation = self.workers.generation() + 1;
-        let workers = Workers::start(&self.root, &setup, &self.monitor.engine, &self.events, generation)?;
+        let mut ledger = self.monitor.engine.state.npd.clone();
+        ledger.adopt(&setup.catalogue.npd, &boot_id(&self.root), Timestamp::now());
+        let workers =
+            Workers::start(&self.root, &setup, &self.monitor.engine, &ledger, &self.events, generation)?;
         self.publisher.reload(new)?;
         if old.kubernetes != new.kubernetes {
             self.monitor.connection = None;
         }
-        self.listen.send_modify(|listen| listen.tcp = new.http.listen);
+        self.listen.send_modify(|listen| listen.tcp = Listen::addresses(new, false));
+        self.monitor.engine.state.npd = ledger;
         self.monitor.engine.setup = setup;
         self.monitor.expect(&workers.names, Timestamp::now());
         self.workers.give_way_to(workers);

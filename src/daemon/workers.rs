@@ -11,11 +11,13 @@ use jiff::Timestamp;
 
 use super::scheduler::{Message, Scheduler};
 use super::snapshots::Snapshots;
-use super::{Event, Events, follow, spawn};
+use super::{Event, Events, follow, monitors, spawn};
 use crate::engine::{Engine, News, Setup};
 use crate::host::{Layout, Root, Waker};
 use crate::model::ApiView;
+use crate::npd::{Batch, Ledger};
 use crate::probe::{Known, PROBES, ProbeKind};
+use crate::source::journal::JournalFollower;
 use crate::source::{self, Start};
 
 /// A worker that takes longer than this to end hangs, and must not keep reloads from being made.
@@ -38,6 +40,10 @@ impl Link {
     /// Tells what one look of a probe has cost.
     pub fn spent(&self, probe: &'static str, cpu: Duration) {
         _ = self.events.send(Event::Spent(probe, cpu));
+    }
+
+    pub fn send_findings(&self, batches: Vec<Batch>, journal: Option<serde_json::Value>) {
+        _ = self.events.send(Event::Findings(self.generation, batches, journal));
     }
 
     pub fn is_retired(&self) -> bool {
@@ -63,13 +69,14 @@ impl Workers {
         root: &Root,
         setup: &Setup,
         engine: &Engine,
+        ledger: &Ledger,
         events: &Events,
         generation: u64,
     ) -> Result<Self> {
         let link = Link { events: events.clone(), generation, retired: Arc::default() };
         let followers: Vec<_> = source::followers(&setup.settings).collect();
         let (sender, messages) = mpsc::channel();
-        let workers = Self {
+        let mut workers = Self {
             link: link.clone(),
             scheduler: sender.clone(),
             wakers: followers.iter().map(|_| Waker::default()).collect(),
@@ -101,13 +108,23 @@ impl Workers {
         scheduler.start(root.clone(), PROBES, messages)?;
 
         let since = Timestamp::now().checked_sub(setup.settings.look_back).unwrap_or_default();
+        let (mut tap, wakers) = monitors::start(root, setup, ledger, &link)?;
+        workers.wakers.extend(wakers);
         for (kind, waker) in followers.into_iter().zip(workers.wakers.clone()) {
             let start = Start { position: engine.state.positions.get(kind.name).cloned(), since };
             let (root, setup, link, snapshots) =
                 (root.clone(), setup.clone(), link.clone(), snapshots.clone());
+            let mut tap =
+                if kind.name == source::JOURNAL { std::mem::take(&mut tap) } else { Default::default() };
             spawn(kind.name, move || {
-                let follower = (kind.open)(&root, &setup.settings, start);
-                follow::follow(kind.name, follower, setup.catalogue, &snapshots, &link, &waker);
+                tap.catch_up(&root, &start);
+                let follower = match tap.is_empty() {
+                    true => (kind.open)(&root, &setup.settings, start),
+                    false => Box::new(
+                        JournalFollower::new(&root, &setup.settings, start).with_tags(tap.tags.clone(), None),
+                    ),
+                };
+                follow::follow(kind.name, follower, tap, setup.catalogue, &snapshots, &link, &waker);
             })?;
         }
         Ok(workers)

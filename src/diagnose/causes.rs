@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::episode::{Basis, Episode};
 use super::time::{after, between};
 use super::{Context, Timeline};
-use crate::model::{Reason, Severity};
+use crate::model::{Reason, SAME_AS_FIELD, Severity};
 
 /// The kubelet retries sooner than this, so a shorter silence proves nothing.
 pub const SHORTEST_SILENCE: Duration = Duration::from_secs(20);
@@ -53,6 +53,9 @@ impl Episode {
 impl Timeline {
     pub(super) fn explains(&self, cause: &Episode, symptom: &Episode, context: &Context<'_>) -> bool {
         let Some(reason) = context.reasons.get(&cause.reason) else { return false };
+        if symptom.detail.fields.get(SAME_AS_FIELD) == Some(&cause.reason) && !cause.is_imported() {
+            return true;
+        }
         let fits_in_time =
             || cause.came_before(symptom) && (reason.lasting || self.was_there_for(cause, symptom));
         reason.downstream.contains(&symptom.reason)
@@ -86,6 +89,7 @@ impl Timeline {
         }
         let keeps_it = |symptom: &&Episode| {
             (symptom.basis > Basis::Hint || episode.basis == Basis::Hint)
+                && !symptom.is_imported()
                 && episode.began_with(symptom)
                 && self.explains(episode, symptom, context)
         };

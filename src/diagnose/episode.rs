@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::detail::Detail;
 use super::time::{UNTIMED, after, between};
-use crate::model::{Explained, Hold, PodRef, Reason, Severity, Trust};
+use crate::model::{Explained, Hold, IMPORTED_FIELD, PodRef, Reason, Severity, Trust};
 
 /// The subject that stands for all those past the limit.
 pub const OVERFLOW: &str = "(others)";
@@ -97,6 +97,12 @@ impl Episode {
 
     pub fn is_probed(&self) -> bool {
         matches!(self.basis, Basis::Probe(_))
+    }
+
+    /// Whether a monitor of node-problem-detector's found it. Such an episode never opens or prolongs
+    /// one of ours, so importing a file changes none of our conditions.
+    pub fn is_imported(&self) -> bool {
+        self.detail.fields.contains_key(IMPORTED_FIELD)
     }
 
     pub fn is_timed(&self) -> bool {

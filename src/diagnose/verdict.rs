@@ -125,6 +125,7 @@ impl<'a> Diagnosis<'a> {
                     (cause.basis == Basis::Hint || effect.basis > Basis::Hint)
                         && (cause.is_probed() || cause.began_with(effect))
                         && cause.hits_enough_workloads()
+                        && !effect.is_imported()
                         && self.explains(*index, symptom)
                 };
                 // Counts are compared coarsely, so that two causes that rise together do not take turns.

@@ -30,8 +30,9 @@ pub struct Setup {
 
 impl Setup {
     pub fn load(sources: &Sources) -> Result<Self> {
-        let settings = sources.load()?;
+        let mut settings = sources.load()?;
         let catalogue = Catalogue::load(&settings)?;
+        settings.scripts.clone_from(&catalogue.scripts);
         if settings.rules.built_in {
             probe::check_reasons(PROBES, &catalogue.reasons)?;
         }
@@ -205,7 +206,10 @@ impl Engine {
     /// What was found and looked at: the probes' rows, then the logs'.
     pub fn checked(&self) -> impl Iterator<Item = &Check> {
         let sources = PROBES.iter().map(|kind| kind.name).chain(FOLLOWERS.iter().map(|kind| kind.name));
-        sources.filter_map(|name| self.reports.get(name)).flat_map(|report| &report.checked)
+        sources
+            .chain([crate::npd::SOURCE])
+            .filter_map(|name| self.reports.get(name))
+            .flat_map(|report| &report.checked)
     }
 
     pub fn known(&self) -> Known {

@@ -12,6 +12,7 @@ use crate::diagnose::Input;
 use crate::host::machine::Machine;
 use crate::host::{Root, Snapshot};
 use crate::model::{Check, Condition, Fault, Line, Outcome, ProbeReport, Signal};
+use crate::npd;
 use crate::probe::{Known, PROBES, ProbeKind, identity};
 use crate::sink::kubernetes;
 use crate::source::journal::JournalFollower;
@@ -66,6 +67,9 @@ pub fn look(root: &Root, setup: &Setup, saved: &Checkpoint) -> (Engine, Timestam
         view.into_iter().for_each(|view| engine.hear_view(view));
     }
     probe(&mut engine, &others, &node, saved, at);
+    if root.is_live() && saved.npd.is_of_boot(&npd::logs::boot_id(root)) {
+        engine.record(npd::SOURCE, npd::bridge::report(&setup.catalogue, &saved.npd), at);
+    }
     engine.state.timeline.recall(&saved.timeline);
     engine.advance(at);
     (engine, at)

@@ -51,6 +51,15 @@ pub fn for_node(
     if !root.is_live() {
         bail!("{} is a copy of a node, so its credentials are not used", root.dir().display());
     }
+    if settings.anonymous {
+        let server = settings.server.clone().context("kubernetes.anonymous needs kubernetes.server")?;
+        let cluster = Cluster {
+            server: Some(server),
+            insecure_skip_tls_verify: Some(settings.insecure),
+            ..Cluster::default()
+        };
+        return Ok(vec![Route::new(config(cluster, AuthInfo::default())?, "no credentials")]);
+    }
     match (&settings.kubeconfig, pod, kubelet_kubeconfig) {
         (Some(path), ..) if path.is_absolute() && root.exists(path) => from_kubeconfig(root, path, settings),
         (Some(path), ..) => from_kubeconfig(&Root::own(), &std::path::absolute(path)?, settings),
@@ -176,6 +185,8 @@ fn from_kubeconfig(root: &Root, path: &Path, settings: &Kubernetes) -> Result<Ve
     let load = || {
         let mut kubeconfig = NodeKubeconfig::read(root, path)?;
         kubeconfig.cluster.server = settings.server.clone().or(kubeconfig.cluster.server);
+        kubeconfig.cluster.insecure_skip_tls_verify =
+            settings.insecure.then_some(true).or(kubeconfig.cluster.insecure_skip_tls_verify);
         let user = kubeconfig.resolved_user()?;
         config(kubeconfig.cluster, user)
     };
@@ -206,6 +217,7 @@ fn from_service_account(
             server: Some(server.into()),
             certificate_authority_data: Some(BASE64.encode(&authorities)),
             tls_server_name,
+            insecure_skip_tls_verify: settings.insecure.then_some(true),
             ..Cluster::default()
         };
         config(cluster, user.clone())

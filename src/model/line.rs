@@ -48,6 +48,18 @@ pub struct Line<'a> {
     pub number: u64,
 }
 
+/// A whole entry of the journal that is the kernel's, or has a `SYSLOG_IDENTIFIER` that was asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct JournalEntry<'a> {
+    /// The position of its identifier among those that were asked for.
+    pub tag: Option<u8>,
+    pub is_kernels: bool,
+    pub message: &'a [u8],
+    pub micros: i64,
+    /// Whether [`LineSink::first_candidate`] has found nothing in it.
+    pub is_ruled_out: bool,
+}
+
 /// Where sources put their lines.
 pub trait LineSink {
     /// An offset within the first line of `bytes` that may matter, or `None` if no line does.
@@ -56,6 +68,9 @@ pub trait LineSink {
     fn first_candidate(&self, bytes: &[u8]) -> Option<usize>;
 
     fn line(&mut self, line: Line<'_>);
+
+    /// Only a follower of the journal calls this, after it has passed on the entry's lines.
+    fn entry(&mut self, _entry: &JournalEntry<'_>) {}
 
     /// Says that a saved log has ended, so that a record whose last line never came is judged too.
     fn flush(&mut self) {}

@@ -8,18 +8,20 @@ mod mark;
 mod probe;
 mod problem;
 mod reason;
+mod script;
 mod signal;
 mod target;
 
 pub use change::{Change, ChangeKind, FixReport};
 pub use cluster::{ApiView, ConditionState, ConditionStatus, Presence, Readiness, ServerClock};
 pub use condition::Condition;
-pub use line::{Line, LineSink, MAX_LINE_BYTES, Origin, PodRef, Trust};
+pub use line::{JournalEntry, Line, LineSink, MAX_LINE_BYTES, Origin, PodRef, Trust};
 pub use mark::{BeganAfter, Mark, MarkKind};
 pub use probe::{Check, Fault, NodeIdentity, Outcome, ProbeReport, Scope, Wait};
 pub use problem::{Evidence, Explained, Fields, Problem, Report, SCHEMA, State};
 pub use reason::{Hold, Reason, Reasons, Severity, Variant, Wording};
-pub use signal::{Failure, Meaning, Signal};
+pub use script::Script;
+pub use signal::{Failure, IMPORTED_FIELD, Meaning, SAME_AS_FIELD, Signal};
 pub use target::Target;
 
 pub use crate::text;

@@ -43,3 +43,8 @@ pub struct Signal {
     /// The line itself, then any file that it carried. Not yet cleaned, since few are kept.
     pub evidence: Vec<Evidence>,
 }
+
+/// The field that marks what a monitor of node-problem-detector's has found, with that monitor's source.
+pub const IMPORTED_FIELD: &str = "npd_source";
+/// The field with the reason that one of our rules gave to the same line.
+pub const SAME_AS_FIELD: &str = "npd_same_as";

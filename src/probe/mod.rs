@@ -14,6 +14,7 @@ pub mod machine;
 pub mod network;
 pub mod preflight;
 pub mod runtime;
+mod script;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub const PROBES: &[&ProbeKind] = &[
     &machine::node_ip::KIND,
     &changes::KIND,
     &preflight::KIND,
+    &script::KIND,
 ];
 
 /// How often a probe looks when it has no cause to look sooner.
@@ -122,8 +124,11 @@ impl ProbeKind {
         let next = probe.look(look, &mut report);
         let failed = report.faults.iter().map(|fault| &fault.reason);
         let mut named = failed.chain(report.passed.iter().chain(&report.unknown).map(|scope| &scope.reason));
-        let undeclared =
-            named.find(|name| *name != Fault::UNREADABLE && !self.reasons.contains(&name.as_str()));
+        let is_a_scripts =
+            |name: &str| look.settings.scripts.iter().any(|script| script.scope.reason == name);
+        let undeclared = named.find(|name| {
+            *name != Fault::UNREADABLE && !is_a_scripts(name) && !self.reasons.contains(&name.as_str())
+        });
         debug_assert!(undeclared.is_none(), "the probe {} has not declared {undeclared:?}", self.name);
         (report, next)
     }

@@ -36,7 +36,7 @@ impl<'a> Collector<'a> {
     pub fn new(catalogue: &'a Arc<Catalogue>, store: &'a Store) -> Self {
         let (sender, emitted) = mpsc::channel();
         let emit: Emit = Box::new(move |signal, line| _ = sender.send((signal, line.host.map(String::from))));
-        let classifier = Classifier::new(catalogue.clone(), emit);
+        let classifier = Classifier::for_saved_logs(catalogue.clone(), emit);
         Self {
             catalogue,
             store,

@@ -17,6 +17,7 @@ use anyhow::Result;
 use crate::config::Settings;
 use crate::host::{Layout, Root};
 use crate::model::{Check, ConditionState, Mark, NodeIdentity, Problem};
+use crate::npd::{ConditionRecord, Ledger};
 use crate::store::{Checkpoint, Numbered, StateDir};
 
 /// Every sink of the daemon. The board comes first, so that whoever reads of a change finds it in
@@ -72,6 +73,9 @@ pub struct State<'a> {
     /// The latest changes on the node, oldest first.
     pub marks: &'a [Mark],
     pub metrics: &'a metrics::Metrics,
+    /// What node-problem-detector's monitors have found, and their conditions.
+    pub ledger: &'a Ledger,
+    pub imported_conditions: &'a [ConditionRecord],
 }
 
 pub trait Sink {

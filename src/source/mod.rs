@@ -86,9 +86,11 @@ pub struct FollowerKind {
     pub open: fn(&Root, &Settings, Start) -> Box<dyn Follower>,
 }
 
+pub const JOURNAL: &str = "journal";
+
 pub const FOLLOWERS: &[FollowerKind] = &[
     FollowerKind {
-        name: "journal",
+        name: JOURNAL,
         is_enabled: |settings| settings.journal.enabled,
         open: |root, settings, start| Box::new(journal::JournalFollower::new(root, settings, start)),
     },

@@ -14,13 +14,15 @@ const SHARED_UNITS: [&str; 5] =
 pub struct Units {
     configured: Vec<String>,
     discovered: Vec<String>,
+    /// The `SYSLOG_IDENTIFIER`s whose entries are passed on whole, from any unit.
+    pub tags: Vec<String>,
 }
 
 impl Units {
     pub fn new(settings: &Settings) -> Self {
         let node = &settings.node;
         let names = settings.journal.units.iter().chain(&node.kubelet_unit).chain(&node.runtime_unit);
-        Self { configured: names.cloned().collect(), discovered: Vec::new() }
+        Self { configured: names.cloned().collect(), discovered: Vec::new(), tags: Vec::new() }
     }
 
     /// Adds the units that hold this node's kubelet and runtime. Returns whether any is new.
@@ -38,7 +40,7 @@ impl Units {
     }
 
     pub fn has_configured(&self) -> bool {
-        !self.configured.is_empty()
+        !self.configured.is_empty() || !self.tags.is_empty()
     }
 
     /// As with `systemctl`, a configured name may leave `.service` out.

@@ -11,6 +11,7 @@ use super::outbox::OutboxV1;
 use super::{Outbox, StateDir};
 use crate::diagnose::{Announced, Timeline, TrackerV1};
 use crate::host::machine::Machine;
+use crate::npd::Ledger;
 
 const FILE: &str = "checkpoint.json";
 const VERSION: u32 = 2;
@@ -38,6 +39,9 @@ pub struct Checkpoint {
     pub reported_plans: Vec<String>,
     /// The last entry of the repair log that has been reported.
     pub reported_repair: u64,
+    /// What node-problem-detector's monitors have found.
+    #[serde(default, skip_serializing_if = "Ledger::is_empty")]
+    pub npd: Ledger,
 }
 
 impl Checkpoint {
@@ -109,6 +113,7 @@ impl From<CheckpointV1> for Checkpoint {
             paused: old.paused,
             reported_plans: old.reported_plans,
             reported_repair: old.reported_repair,
+            npd: Ledger::default(),
         }
     }
 }

@@ -163,3 +163,18 @@ impl Daemon {
         kill(Pid::from_raw(self.process.child.id() as i32), signal).unwrap();
     }
 }
+
+/// Writes a file beside the sample node's configuration, and gives its path.
+pub fn put(node: &SampleNode, name: &str, content: impl AsRef<[u8]>) -> String {
+    let path = node.dir().join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, content).unwrap();
+    path.display().to_string()
+}
+
+/// The same for a shell script.
+pub fn put_script(node: &SampleNode, name: &str, body: &str) -> String {
+    let path = put(node, name, format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    path
+}

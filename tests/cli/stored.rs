@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::harness::{Daemon, PROJECT, on};
 
 /// Whether `new` has all that `old` has. A later release may store more.
-fn keeps(new: &Value, old: &Value) -> bool {
+pub fn keeps(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
             old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))

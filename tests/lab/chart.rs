@@ -108,6 +108,29 @@ fn repairs_only_on_canary_nodes(node: &Node) {
     node.wait_for_sh(&format!("[ $(hostname) = {NODE_NAME} ] && grep -qx {NODE_NAME} /etc/hostname"));
 }
 
+/// The image has no shell, so the plugin's interpreter is nodehound, which finds no problem in it.
+fn runs_the_monitors_of_an_existing_config_map(node: &Node) {
+    node.write("/share/npd/plugin", "#!/usr/bin/nodehound scan\n");
+    node.write(
+        "/share/npd/plugin.json",
+        r#"{"plugin": "custom", "pluginConfig": {"skip_initial_status": true, "timeout": "1m"},
+            "conditions": [{"type": "PluginProblem", "reason": "PluginRan"}],
+            "rules": [{"type": "permanent", "condition": "PluginProblem", "reason": "Bad", "path": "./config/plugin"}]}"#,
+    );
+    node.write("/share/npd/array.json", include_str!("../../fixtures/npd/array-journald.json"));
+    node.sh(&format!(
+        "kubectl create configmap npd --namespace kube-system --from-file /share/npd
+        {UPGRADE} --reuse-values --set npd.configMap=npd"
+    ));
+    node.wait_for_condition("PluginProblem", "False");
+    node.sh("logger -t arrayd slot 3 has failed");
+    node.wait_for_condition("ArrayProblem", "True");
+    node.sh(&format!(
+        "curl -sSf 127.0.0.1:20257/metrics | grep 'ArrayProblem\"}} 1'; {IN_POD} clear ArrayProblem"
+    ));
+    node.wait_for_condition("ArrayProblem", "False");
+}
+
 fn takes_turns_with_the_service(node: &Node) {
     let by_pod = || node.sh(&format!("cat {CONTAINERS}/*.log | grep -c 05-broken || true"));
     node.start_nodehound("");
@@ -169,6 +192,7 @@ fn chart_watches_repairs_and_leaves() {
     runs_unprivileged_on_a_node_with_no_network(&node);
     reads_the_journal_and_pod_logs(&node);
     sees_the_hostname_change_from_a_private_namespace(&node);
+    runs_the_monitors_of_an_existing_config_map(&node);
     repairs_only_on_canary_nodes(&node);
     takes_turns_with_the_service(&node);
     uninstalls_without_a_trace(&node);

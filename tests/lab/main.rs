@@ -22,6 +22,7 @@ mod kubeadm;
 mod liveness;
 mod machine;
 mod network;
+mod npd;
 mod packages;
 mod pod_logs;
 mod preflight;

@@ -43,6 +43,19 @@ config: ""
 # Files for rules.d: a name that ends in .toml, and its text.
 rules: {}
 
+# node-problem-detector's monitors, from a ConfigMap in the release's namespace.
+npd:
+  configMap: ""
+  # The keys to load. By default, all that end in .json.
+  files: []
+  # Where its plugins' paths expect it.
+  mountPath: /config
+  # As in a configMap volume, to put a script in a subdirectory. Keys that are not listed are then left out.
+  items: []
+  # /healthz and /conditions; and problem_counter and problem_gauge, which a PodMonitor opens as it does `port`.
+  port: 20256
+  metricsPort: 20257
+
 # The API server's URL, for when neither the kubelet's kubeconfig nor the service address will do.
 apiServer: ""
 

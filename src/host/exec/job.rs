@@ -10,6 +10,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::group::{Exit, Group};
 
+/// A user's script that prints more than this is killed.
+pub const MAX_SCRIPT_OUTPUT_BYTES: usize = 1 << 20;
 /// A pipe's capacity, so that one turn empties a pipe whose writer has ended.
 const BYTES_PER_TURN: u64 = 64 << 10;
 /// Past this a pipe is no longer read. Its writer then blocks, and costs no more processor time.

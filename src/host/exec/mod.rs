@@ -12,6 +12,6 @@ mod stream;
 mod tests;
 
 pub use group::Exit;
-pub use job::{End, Job, Limits, Output, run};
-pub use program::{Refusal, command, own_command};
+pub use job::{End, Job, Limits, MAX_SCRIPT_OUTPUT_BYTES, Output, run};
+pub use program::{Refusal, command, own_command, script_command};
 pub use stream::Stream;

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fmt, fs, io};
 
 use nix::errno::Errno;
+use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{getegid, geteuid};
 
 use super::format::{Format, format};
@@ -88,6 +89,25 @@ pub fn own_command(name: &str) -> Result<Command, Refusal> {
     command(&Root::own(), &path)
 }
 
+/// The same for a user's script. In a pod that is the container's own file, or else the node's.
+pub fn script_command(root: &Root, path: &Path) -> Result<Command, Refusal> {
+    let own = Root::own();
+    command(if root.is_live() && own.exists(path) { &own } else { root }, path)
+}
+
+/// The kubelet gives a ConfigMap's directory the mode 0777, but keeps it where only root can go, and
+/// mounts it read-only.
+fn is_config_map(root: &Root, dir: &Path) -> bool {
+    let is_read_only = || statvfs(dir).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY));
+    let is_mount_point = || Some(fs::metadata(dir).ok()?.dev() != fs::metadata(dir.parent()?).ok()?.dev());
+    let is_roots = || fs::metadata(dir).is_ok_and(|found| found.uid() == 0);
+    root.is_own()
+        && dir.join("..data").is_symlink()
+        && is_roots()
+        && is_read_only()
+        && is_mount_point() == Some(true)
+}
+
 /// Whether only root and nodehound's own user can change the file, or any directory or link on the way.
 fn is_trusted(root: &Root, path: &Path) -> bool {
     let is_safe = |entry: fs::Metadata| {
@@ -100,7 +120,9 @@ fn is_trusted(root: &Root, path: &Path) -> bool {
         [0, geteuid().as_raw()].contains(&entry.uid()) && entry.mode() & strangers_write == 0
     };
     let mut all_safe = fs::metadata(root.dir()).is_ok_and(is_safe);
-    let walked = root.walk(path, |entry| all_safe &= fs::symlink_metadata(entry).is_ok_and(is_safe));
+    let walked = root.walk(path, |entry| {
+        all_safe &= fs::symlink_metadata(entry).is_ok_and(is_safe) || is_config_map(root, entry)
+    });
     walked.is_ok() && all_safe
 }
 

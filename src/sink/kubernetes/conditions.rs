@@ -10,10 +10,11 @@ use super::reporter::{Job, Turn};
 use super::{Feedback, Wanted};
 use crate::kube::node::{self, Node, NodeCondition, whole_seconds};
 use crate::kube::{Api, Error};
-use crate::model::text::clean_line;
+use crate::model::text::{clean_block, clean_line};
 use crate::model::{ApiView, Condition, ConditionState, ConditionStatus, Presence, Readiness};
 
-const HEARTBEAT: Duration = Duration::from_mins(5);
+/// A faster heartbeat would use up the budget for requests, and so delay a change.
+const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(30);
 /// A message that changes under the same status and reason waits this long after the last write.
 const REWORDING: Duration = Duration::from_secs(30);
 /// How often to look for a Node that does not exist.
@@ -67,7 +68,7 @@ impl Conditions {
             r#type: state.condition.as_str().into(),
             status: status.into(),
             reason: state.reason.clone(),
-            message: clean_line(&state.message, MAX_MESSAGE_BYTES),
+            message: clean_block(&state.message, MAX_MESSAGE_BYTES),
             last_heartbeat_time: Some(whole_seconds(Timestamp::now())),
             last_transition_time: unchanged.and_then(|held| held.last_transition_time).or(since),
         }
@@ -95,7 +96,7 @@ impl Conditions {
             conditions.iter().flatten().filter(is_ours).filter_map(|held| held.last_heartbeat_time).min();
         let age =
             heartbeat.map_or(Duration::ZERO, |heartbeat| asked.duration_since(heartbeat).unsigned_abs());
-        self.remember(conditions, age, turn.now);
+        self.remember(conditions, age, turn);
         self.show(turn, asked, presence, node.as_ref())
     }
 
@@ -105,7 +106,7 @@ impl Conditions {
         // A write that fails may still have happened, so the Node has to be read again.
         self.known = None;
         let node = node::set_conditions(turn.api, turn.node, &entries)?;
-        self.remember(node.is_some().then_some(entries), Duration::ZERO, turn.now);
+        self.remember(node.is_some().then_some(entries), Duration::ZERO, turn);
         self.show(
             turn,
             asked,
@@ -114,8 +115,9 @@ impl Conditions {
         )
     }
 
-    fn remember(&mut self, conditions: Option<Vec<NodeCondition>>, age: Duration, now: Instant) {
-        let lifetime = jittered(if conditions.is_some() { HEARTBEAT } else { ABSENT }).saturating_sub(age);
+    fn remember(&mut self, conditions: Option<Vec<NodeCondition>>, age: Duration, turn: &Turn<'_>) {
+        let (heartbeat, now) = (turn.wanted.npd.heartbeat.max(SHORTEST_HEARTBEAT), turn.now);
+        let lifetime = jittered(if conditions.is_some() { heartbeat } else { ABSENT }).saturating_sub(age);
         self.known = Some(Known { conditions, at: now, expires: now + lifetime });
     }
 

@@ -86,11 +86,7 @@ impl Event<'_> {
             repair,
             pod
         ]);
-        // A node's name may be what is wrong with it.
-        let owner = self.pod.map_or(self.node, |pod| &pod.name).chars().take(MAX_NAME_PREFIX);
-        let owner: String =
-            owner.map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect();
-        let owner = Some(owner.trim_matches('-')).filter(|owner| !owner.is_empty()).unwrap_or("nodehound");
+        let owner = name_prefix(self.pod.map_or(self.node, |pod| &pod.name));
         format!("{owner}.{:.16}", sha256(identity.to_string().as_bytes()))
     }
 
@@ -171,6 +167,13 @@ impl Event<'_> {
             (None, None) => compose(&format!("{reason} is over. It was: {summary}"), []),
         }
     }
+}
+
+/// The start of an Event's name. A node's own name may be what is wrong with it.
+pub fn name_prefix(owner: &str) -> String {
+    let spell = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let owner: String = owner.chars().take(MAX_NAME_PREFIX).map(spell).collect();
+    Some(owner.trim_matches('-')).filter(|owner| !owner.is_empty()).unwrap_or("nodehound").into()
 }
 
 /// One line. Details that do not fit are left out whole, since half a command could do harm.

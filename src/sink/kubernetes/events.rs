@@ -10,7 +10,7 @@ use super::pace::jittered;
 use super::reporter::{Job, Turn};
 use super::{Feedback, Wanted};
 use crate::kube::Error;
-use crate::model::{Change, ChangeKind, Problem, Severity};
+use crate::model::{Change, ChangeKind, IMPORTED_FIELD, Problem, Severity};
 
 const SPACING: Duration = Duration::from_millis(200);
 const MAX_PODS: usize = 3;
@@ -18,6 +18,10 @@ const MAX_PODS: usize = 3;
 const RENEW: Duration = Duration::from_mins(40);
 
 fn publish(turn: &Turn<'_>, change: &Change) -> Result<(), Error> {
+    // What a monitor of node-problem-detector's has found has an Event in that monitor's name.
+    if !turn.wanted.npd.write_events || change.problem.fields.contains_key(IMPORTED_FIELD) {
+        return Ok(());
+    }
     match (Event { change, node: turn.node, pod: None }).publish(turn.api) {
         // 403 and 404 are not final: a server that has just started gives both.
         Err(error) if matches!(error.code(), Some(400 | 413 | 422)) => {

@@ -3,6 +3,7 @@
 mod conditions;
 mod event;
 mod events;
+mod imported;
 mod pace;
 mod reporter;
 mod sink;
@@ -36,12 +37,17 @@ pub struct Wanted {
     /// Changes that are not yet delivered, oldest first, each with its rising number.
     pub undelivered: Vec<(u64, Arc<Change>)>,
     pub problems: Vec<Problem>,
+    /// The Events of node-problem-detector's monitors that the server lacks.
+    pub imported_events: Vec<crate::npd::Event>,
+    pub npd: config::Npd,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Feedback {
     /// Every change up to this number is delivered, or can never be.
     Delivered(u64),
+    /// The server has the imported Event of this ID with this count.
+    Recorded(String, u64),
     /// Whether a request succeeded, for the metrics.
     Request {
         ok: bool,

@@ -8,6 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::conditions::Conditions;
 use super::events::{Queue, Renewals};
+use super::imported::ImportedEvents;
 use super::pace::{Backoff, Budget};
 use super::verdicts::Verdicts;
 use super::{Feedback, Wanted};
@@ -73,7 +74,7 @@ pub struct Reporter {
     pod: Option<Pod>,
     feedback: Box<dyn Fn(Feedback)>,
     /// The most urgent first.
-    lanes: [Lane; 4],
+    lanes: [Lane; 5],
     connection: Option<(Api, Instant)>,
     kubeconfig: Option<PathBuf>,
     outage: Backoff,
@@ -91,6 +92,7 @@ impl Reporter {
         let lanes = [
             Lane::new(Conditions::default(), 25, Duration::from_secs(15)),
             Lane::new(Queue::default(), 25, Duration::from_secs(20)),
+            Lane::new(ImportedEvents::default(), 100, Duration::from_secs(10)),
             Lane::new(Verdicts::default(), 20, Duration::from_mins(1)),
             Lane::new(Renewals::default(), 10, Duration::from_mins(1)),
         ];

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 
-use super::{Feedback, Wanted};
+use super::{Feedback, Wanted, imported};
 use crate::config::{self, Settings};
 use crate::host::{Root, Snapshot};
 use crate::model::{ApiView, NodeIdentity};
@@ -31,6 +31,7 @@ struct Progress {
 struct KubernetesSink {
     root: Root,
     settings: Option<config::Kubernetes>,
+    npd: config::Npd,
     /// The reporter's thread ends when this is dropped. There is none while the sink is turned off.
     wanted: Option<watch::Sender<Wanted>>,
     progress: Arc<Progress>,
@@ -39,7 +40,14 @@ struct KubernetesSink {
 
 fn start(wiring: &Wiring<'_>) -> Result<Box<dyn Sink>> {
     let (root, feedback) = (wiring.root.clone(), wiring.feedback.clone());
-    let mut sink = KubernetesSink { root, settings: None, wanted: None, progress: Arc::default(), feedback };
+    let mut sink = KubernetesSink {
+        root,
+        settings: None,
+        npd: Default::default(),
+        wanted: None,
+        progress: Arc::default(),
+        feedback,
+    };
     sink.reload(wiring.settings)?;
     Ok(Box::new(sink))
 }
@@ -59,13 +67,18 @@ fn spawn_reporter(
 impl Sink for KubernetesSink {
     fn deliver(&mut self, state: &State<'_>, changes: &[Numbered]) {
         let Some(sender) = &self.wanted else { return };
+        let config::Npd { write_events, write_conditions, .. } = self.npd;
+        let conditions = (write_conditions && state.is_ready)
+            .then(|| imported::merge(state.conditions, state.imported_conditions));
         let wanted = Wanted {
-            node: state.identity.name.clone().filter(|_| !state.is_unjoined),
+            node: state.identity.name.clone().filter(|_| !state.is_unjoined || !state.ledger.is_empty()),
             drifted_name: state.identity.drifted_name.clone(),
             kubelet_kubeconfig: state.layout.and_then(|layout| layout.kubelet.kubeconfig.clone()),
-            conditions: state.conditions.to_vec(),
+            conditions: conditions.unwrap_or_default(),
             undelivered: changes.to_vec(),
             problems: state.problems.to_vec(),
+            imported_events: state.ledger.events.undelivered().filter(|_| write_events).cloned().collect(),
+            npd: self.npd.clone(),
         };
         sender.send_if_modified(|current| std::mem::replace(current, wanted) != *current);
     }
@@ -78,7 +91,8 @@ impl Sink for KubernetesSink {
         self.progress.failures.load(Ordering::Relaxed)
     }
 
-    fn reload(&mut self, Settings { kubernetes, .. }: &Settings) -> Result<()> {
+    fn reload(&mut self, Settings { kubernetes, npd, .. }: &Settings) -> Result<()> {
+        self.npd.clone_from(npd);
         if self.settings.as_ref() == Some(kubernetes) {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Follows a node's journal.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -21,6 +22,8 @@ const LIST_ATTEMPTS: usize = 8;
 pub struct JournalFollower {
     root: Root,
     units: Units,
+    /// The directory that is read in place of the node's own journal.
+    dir: Option<PathBuf>,
     files: FileSet,
     watcher: Option<Watcher>,
     /// When the files were last listed, unless they must be listed again.
@@ -40,22 +43,36 @@ impl JournalFollower {
             root: root.clone(),
             files: FileSet::new(root, units.clone(), position),
             units,
+            dir: None,
             watcher: None,
             listed: None,
+        }
+    }
+
+    /// Also passes on the entries with these `SYSLOG_IDENTIFIER`s. Call it before the first read.
+    pub fn with_tags(mut self, tags: Vec<String>, dir: Option<&Path>) -> Self {
+        self.units.tags = tags;
+        let files = FileSet::new(&self.root, self.units.clone(), self.files.position());
+        Self { files, dir: dir.map(Path::to_owned), ..self }
+    }
+
+    fn listing(&self) -> Listing {
+        match &self.dir {
+            Some(dir) => Listing::of_dir(&self.root, dir),
+            None => Listing::of(&self.root, self.units.has_configured()),
         }
     }
 
     /// A rotation during the listing could hide a file, so it is repeated until nothing changed.
     fn list(&mut self) {
         self.listed = None;
-        let mut listing = Listing::of(&self.root, self.units.has_configured());
+        let mut listing = self.listing();
         for _ in 0..LIST_ATTEMPTS {
             if let Some(watcher) = &mut self.watcher {
                 watcher.watch(listing.dirs.iter().filter_map(|dir| self.root.resolve(dir).ok()));
             }
             let present = self.files.admit(&listing);
-            let before =
-                std::mem::replace(&mut listing, Listing::of(&self.root, self.units.has_configured()));
+            let before = std::mem::replace(&mut listing, self.listing());
             if before == listing {
                 if let Some(present) = present {
                     self.files.keep_only(&present);

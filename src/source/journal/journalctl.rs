@@ -123,6 +123,7 @@ impl Entries for Export {
         Ok(claims.speaker().zip(message).map(|(speaker, message)| Entry {
             speaker,
             is_about_unit: claims.is_about_unit(),
+            tag: claims.tag,
             message,
             hostname,
             selector,

@@ -1,6 +1,6 @@
 //! Which journal files a node has.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ impl Listing {
         let machine = root.read_text("/etc/machine-id").unwrap_or_default();
         for top in [VOLATILE, PERSISTENT].map(Path::new) {
             let mut machines = listing.add(root, top, with_users);
-            machines.retain(|name| name.len() == 32 && name.as_bytes().iter().all(u8::is_ascii_hexdigit));
+            machines.retain(|name| is_machine_id(name));
             // The others in /var are containers', or were left in the image that this node came from.
             if top == PERSISTENT && machines.iter().any(|name| name == machine.trim()) {
                 machines = vec![machine.trim().into()];
@@ -37,6 +37,17 @@ impl Listing {
             for name in machines.iter().take(MAX_DIRECTORIES) {
                 listing.add(root, &top.join(name), with_users);
             }
+        }
+        listing
+    }
+
+    /// The files of one directory, and of the machines' directories in it.
+    pub fn of_dir(root: &Root, dir: &Path) -> Self {
+        let mut listing = Self::default();
+        for name in
+            listing.add(root, dir, true).iter().filter(|name| is_machine_id(name)).take(MAX_DIRECTORIES)
+        {
+            listing.add(root, &dir.join(name), true);
         }
         listing
     }
@@ -63,6 +74,10 @@ impl Listing {
         self.files.append(&mut files);
         names
     }
+}
+
+fn is_machine_id(name: &OsStr) -> bool {
+    name.len() == 32 && name.as_bytes().iter().all(u8::is_ascii_hexdigit)
 }
 
 /// journald never writes to a file again once it has put an `@` in its name.

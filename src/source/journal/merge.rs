@@ -8,7 +8,7 @@ use super::format::Stamp;
 use super::objects::Decoder;
 use super::position::Copies;
 use super::select::{Selector, Speaker};
-use crate::model::{Line, LineSink, Origin};
+use crate::model::{JournalEntry, Line, LineSink, Origin};
 use crate::source::units::Units;
 
 /// A file with this many damaged entries in a row is given up.
@@ -129,32 +129,48 @@ impl Merge {
             self.entries_read += 1;
         }
         match member.entries.take(&mut self.decoder) {
-            Ok(Some(entry)) if !is_copy => match entry.speaker {
-                Speaker::Followed(id) => {
-                    self.lines_read += 1;
-                    if sink.first_candidate(entry.message).is_some() {
-                        let origin = member.origin.as_ref().unwrap_or_else(|| entry.selector.origin(id));
-                        let host = entry.hostname.filter(|_| member.origin.is_some());
-                        let message = entry.message.strip_suffix(b"\n").unwrap_or(entry.message);
-                        let mut start = 0;
-                        for end in memchr::memchr_iter(b'\n', message).chain([message.len()]) {
-                            sink.line(Line {
-                                origin,
-                                text: &message[start..end],
-                                time: stamp.time(),
-                                host,
-                                program: entry.program(),
-                                number,
-                            });
-                            start = end + 1;
+            Ok(Some(entry)) if !is_copy => {
+                let mut is_ruled_out = false;
+                match entry.speaker {
+                    Speaker::Followed(id) => {
+                        self.lines_read += 1;
+                        is_ruled_out = sink.first_candidate(entry.message).is_none();
+                        if !is_ruled_out {
+                            let origin = member.origin.as_ref().unwrap_or_else(|| entry.selector.origin(id));
+                            let host = entry.hostname.filter(|_| member.origin.is_some());
+                            let message = entry.message.strip_suffix(b"\n").unwrap_or(entry.message);
+                            let mut start = 0;
+                            for end in memchr::memchr_iter(b'\n', message).chain([message.len()]) {
+                                sink.line(Line {
+                                    origin,
+                                    text: &message[start..end],
+                                    time: stamp.time(),
+                                    host,
+                                    program: entry.program(),
+                                    number,
+                                });
+                                start = end + 1;
+                            }
                         }
                     }
+                    Speaker::Journald => {
+                        let lost = entry.selector.suppressed(entry.message);
+                        self.suppressed.extend(lost.map(|(unit, count)| (unit.into(), count)));
+                    }
+                    Speaker::Other => {}
                 }
-                Speaker::Journald => {
-                    let lost = entry.selector.suppressed(entry.message);
-                    self.suppressed.extend(lost.map(|(unit, count)| (unit.into(), count)));
+                let (tag, is_kernels) = (entry.tag, entry.is_kernels());
+                if tag.is_some() || is_kernels {
+                    let micros = stamp.realtime.try_into().unwrap_or_default();
+                    sink.entry(&JournalEntry {
+                        tag,
+                        is_kernels,
+                        message: entry.message,
+                        micros,
+                        is_ruled_out,
+                    });
                 }
-            },
+            }
             Ok(_) => {}
             Err(error) => _ = member.damage.get_or_insert(error),
         }

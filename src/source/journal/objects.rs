@@ -116,6 +116,7 @@ impl Objects {
         Ok(message.strip_prefix(MESSAGE).map(|message| Entry {
             speaker,
             is_about_unit: found.claims.is_about_unit(),
+            tag: found.claims.tag,
             message,
             hostname,
             selector: &decoder.selector,

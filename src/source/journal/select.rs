@@ -1,5 +1,5 @@
 //! Decides whose entry this is. Only fields that journald itself vouches for, which start with an
-//! underscore, can make an entry count.
+//! underscore, can make an entry count. The exception is a tag that an imported monitor asks for.
 
 use crate::model::{Origin, Trust};
 use crate::source::programs;
@@ -27,6 +27,7 @@ pub enum Field {
     Compressed,
     From(OriginId),
     About(OriginId),
+    Tag(u8),
     Init,
     Journald,
     Container,
@@ -40,12 +41,15 @@ pub struct Claims {
     init: bool,
     journald: bool,
     container: bool,
+    pub tag: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Speaker {
     Followed(OriginId),
     Journald,
+    /// Someone who counts only for the entry's tag.
+    Other,
 }
 
 impl Claims {
@@ -55,6 +59,7 @@ impl Claims {
             Field::From(origin) => self.from = Some(origin),
             Field::About(origin) => self.about = Some(origin),
             Field::Init => self.init = true,
+            Field::Tag(tag) => self.tag = Some(tag),
             Field::Journald => self.journald = true,
             Field::Container => self.container = true,
             Field::Other | Field::Message | Field::Hostname | Field::Compressed => {}
@@ -67,7 +72,7 @@ impl Claims {
         }
         // Docker's journald log driver files what any container prints under Docker's own unit.
         let origin = self.from.or(self.about.filter(|_| self.init)).filter(|_| !self.container);
-        origin.map(Speaker::Followed)
+        origin.map(Speaker::Followed).or(self.tag.map(|_| Speaker::Other))
     }
 
     /// Whether systemd wrote the entry about a followed unit.
@@ -80,6 +85,7 @@ impl Claims {
 pub struct Entry<'a> {
     pub speaker: Speaker,
     pub is_about_unit: bool,
+    pub tag: Option<u8>,
     pub message: &'a [u8],
     pub hostname: Option<&'a str>,
     /// Knows the speaker's name.
@@ -87,10 +93,14 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    pub fn is_kernels(&self) -> bool {
+        self.speaker == Speaker::Followed(KERNEL)
+    }
+
     pub fn program(&self) -> Option<&'a str> {
         match self.speaker {
             Speaker::Followed(_) if self.is_about_unit => Some("systemd"),
-            Speaker::Followed(OVERFLOW) | Speaker::Journald => None,
+            Speaker::Followed(OVERFLOW) | Speaker::Journald | Speaker::Other => None,
             Speaker::Followed(id) => Some(programs::of_unit(&self.selector.origin(id).name)),
         }
     }
@@ -116,6 +126,10 @@ impl Selector {
             _ if field.starts_with(MESSAGE) => Field::Message,
             _ if field.starts_with(HOSTNAME) => Field::Hostname,
             _ if field.starts_with(b"CONTAINER_ID=") => Field::Container,
+            _ if let Some(tag) = field.strip_prefix(b"SYSLOG_IDENTIFIER=") => {
+                let position = self.units.tags.iter().position(|wanted| wanted.as_bytes() == tag);
+                position.and_then(|position| position.try_into().ok()).map_or(Field::Other, Field::Tag)
+            }
             // SELinux's and AppArmor's denials have this type, which only the kernel can give a record.
             b"_TRANSPORT=kernel" | b"_AUDIT_TYPE=1400" => Field::From(KERNEL),
             b"_TRANSPORT=driver" => Field::Journald,

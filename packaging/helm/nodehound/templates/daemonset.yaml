@@ -1,4 +1,7 @@
 {{- $kubernetes := .Capabilities.KubeVersion.Version }}
+{{- $npd := merge (deepCopy (.Values.npd | default dict)) (dict "mountPath" "/config" "port" 20256 "metricsPort" 20257) }}
+{{- $npdFiles := list }}
+{{- range $npd.files }}{{ $npdFiles = append $npdFiles (print $npd.mountPath "/" .) }}{{ end }}
 {{- /* With a canary label there are two DaemonSets, and only the canary's has any repair on. */}}
 {{- range $component := empty .Values.canaryLabel | ternary (list "agent") (list "agent" "canary") }}
 {{- with $ }}
@@ -92,8 +95,16 @@ spec:
                 {{- with .Values.apiServer }}
                 kubernetes.server={{ toJson . }}
                 {{- end }}
+                {{- if $npd.configMap }}
+                npd.files={{ $npdFiles | default (list $npd.mountPath) | toJson }}
+                npd.listen=127.0.0.1:{{ $npd.port }}
+                npd.metrics-listen={{ if not .Values.podMonitor.enabled }}127.0.0.1{{ end }}:{{ $npd.metricsPort }}
+                {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.port }}}
+            {{- if $npd.configMap }}
+            - {name: npd-metrics, containerPort: {{ $npd.metricsPort }}}
+            {{- end }}
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: http, path: /healthz}
             periodSeconds: 30
@@ -122,6 +133,9 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/nodehound, readOnly: true}
             - {name: state, mountPath: /var/lib/nodehound}
+            {{- if $npd.configMap }}
+            - {name: npd, mountPath: {{ quote $npd.mountPath }}, readOnly: true}
+            {{- end }}
             {{- range $path, $writable := $paths }}
             - name: {{ include "nodehound.volume" $path }}
               mountPath: /host{{ $path }}
@@ -144,6 +158,16 @@ spec:
               {{- range $name, $_ := .Values.rules }}
               - {key: rules.{{ $name }}, path: rules.d/{{ $name }}}
               {{- end }}
+        {{- with $npd.configMap }}
+        - name: npd
+          configMap:
+            name: {{ quote . }}
+            # 0555, since it may hold scripts.
+            defaultMode: 365
+            {{- with $npd.items }}
+            items: {{- toYaml . | nindent 14 }}
+            {{- end }}
+        {{- end }}
         # Shared with the systemd service, whose lock is how the two take turns.
         - name: state
           hostPath: {path: /var/lib/nodehound, type: DirectoryOrCreate}

@@ -11,8 +11,10 @@ spec:
   selector:
     matchLabels: {{- include "nodehound.selector" . | nindent 6 }}
   podMetricsEndpoints:
-    - port: http
-      interval: {{ .Values.podMonitor.interval }}
+    {{- range (.Values.npd | default dict).configMap | empty | ternary (list "http") (list "http" "npd-metrics") }}
+    - port: {{ . }}
+      interval: {{ $.Values.podMonitor.interval }}
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
+    {{- end }}
 {{- end }}
