@@ -145,7 +145,12 @@ impl Catalogue {
         declarations::add_variants(specs, &mut reasons)?;
         npd.link(&mut reasons);
         let scripts = super::scripts::compile(specs, &reasons)?;
-        let conditions = declarations::conditions(specs)?;
+        let mut conditions = declarations::conditions(specs)?;
+        if !settings.rules.built_in && !npd.all.is_empty() {
+            // Where only imported monitors run, a condition that nothing judges must not be written as False.
+            conditions
+                .retain(|(name, _)| reasons.values().any(|reason| reason.condition.as_ref() == Some(name)));
+        }
         let mut rules = Vec::new();
         for (place, spec) in &specs.rules {
             if spec.disabled != Some(true) {

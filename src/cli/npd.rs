@@ -11,6 +11,7 @@ use toml::Value;
 
 use super::args::{Common, Run};
 use crate::daemon::{self, Options};
+use crate::host::Root;
 use crate::npd::go;
 
 /// Under this name the binary is the command.
@@ -160,6 +161,12 @@ fn api_server(url: &str) -> Result<Vec<(&'static str, Value)>> {
     Ok(settings)
 }
 
+/// In a pod from node-problem-detector's manifest, the probes would take the container for a broken node.
+fn is_blind_pod(root: &Root) -> bool {
+    let is_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    is_pod && root.is_own() && !root.exists("/run/systemd/system")
+}
+
 pub fn run(common: &Common, args: &Npd) -> Result<ExitCode> {
     if args.version {
         super::output::print(concat!("nodehound ", env!("CARGO_PKG_VERSION"), "\n"))?;
@@ -171,8 +178,15 @@ pub fn run(common: &Common, args: &Npd) -> Result<ExitCode> {
         );
     }
     let (root, mut sources) = (args.run.node.live_root()?, args.run.node.sources(common));
+    let mut settings = args.settings()?;
+    if is_blind_pod(&root) {
+        super::output::warn(
+            "this pod cannot see its node, so only the monitors run; the chart mounts what nodehound's own diagnosis needs",
+        );
+        settings.extend([("rules.built-in", false.into()), ("network.send-packets", false.into())]);
+    }
     // These come first, so that `--set` wins over a flag's default.
-    sources.overrides.splice(..0, args.settings()?.into_iter().map(|(key, value)| format!("{key}={value}")));
+    sources.overrides.splice(..0, settings.into_iter().map(|(key, value)| format!("{key}={value}")));
     daemon::run(Options {
         root,
         sources,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::episode::{Basis, Episode};
 use super::{Context, Diagnosis, Timeline};
-use crate::model::{Condition, ConditionState, ConditionStatus, Problem, Severity};
+use crate::model::{Condition, ConditionState, ConditionStatus, IMPORTED_VARIANT, Problem, Severity};
 
 pub fn conditions(
     timeline: &Timeline,
@@ -12,7 +12,11 @@ pub fn conditions(
     context: &Context<'_>,
     at: Timestamp,
 ) -> Vec<ConditionState> {
-    let trusted = timeline.going_on(at, context).filter(|episode| episode.basis > Basis::Hint);
+    let borrows_its_reason =
+        |episode: &Episode| episode.detail.variants.iter().any(|name| name == IMPORTED_VARIANT.0);
+    let trusted = timeline
+        .going_on(at, context)
+        .filter(|episode| episode.basis > Basis::Hint && !borrows_its_reason(episode));
     let open = Diagnosis::of(timeline, trusted.collect(), at, context).unfolded();
     let state = |condition: &Condition| {
         let sets_it = |(_, problem): &&(&Episode, Problem)| {

@@ -144,7 +144,7 @@ impl<'a> Diagnosis<'a> {
         let mut order: Vec<_> = (0..self.episodes.len()).collect();
         order.sort_by_key(|index| {
             let episode = self.episodes[*index];
-            (episode.subject.is_empty(), Reverse(&episode.basis), !self.open[*index])
+            (episode.subject.is_empty(), episode.is_imported(), Reverse(&episode.basis), !self.open[*index])
         });
         for index in order {
             let Episode { reason, subject, .. } = self.episodes[index];

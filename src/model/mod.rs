@@ -21,7 +21,7 @@ pub use probe::{Check, Fault, NodeIdentity, Outcome, ProbeReport, Scope, Wait};
 pub use problem::{Evidence, Explained, Fields, Problem, Report, SCHEMA, State};
 pub use reason::{Hold, Reason, Reasons, Severity, Variant, Wording};
 pub use script::Script;
-pub use signal::{Failure, IMPORTED_FIELD, Meaning, SAME_AS_FIELD, Signal};
+pub use signal::{Failure, IMPORTED_FIELD, IMPORTED_VARIANT, Meaning, SAME_AS_FIELD, Signal};
 pub use target::Target;
 
 pub use crate::text;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Evidence, Fields, Hold, PodRef, Severity, Trust};
+use super::{Evidence, Fields, Hold, PodRef, Severity, Trust, Variant};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Meaning {
@@ -48,3 +48,5 @@ pub struct Signal {
 pub const IMPORTED_FIELD: &str = "npd_source";
 /// The field with the reason that one of our rules gave to the same line.
 pub const SAME_AS_FIELD: &str = "npd_same_as";
+/// The wording of a built-in reason for what an imported rule of the same name has seen.
+pub const IMPORTED_VARIANT: Variant = Variant("imported");

@@ -10,13 +10,11 @@ use super::{ConditionRecord, Finding, Ledger, Monitor, Monitors, Status};
 use crate::classify::Catalogue;
 use crate::config::Document;
 use crate::model::{
-    Check, Evidence, Failure, Fault, Fields, Hold, IMPORTED_FIELD, Meaning, Outcome, ProbeReport, Reasons,
-    SAME_AS_FIELD, Scope, Severity, Signal, Trust, Variant, Wait, Wording,
+    Check, Evidence, Failure, Fault, Fields, Hold, IMPORTED_FIELD, IMPORTED_VARIANT, Meaning, Outcome,
+    ProbeReport, Reasons, SAME_AS_FIELD, Scope, Severity, Signal, Trust, Wait, Wording,
 };
 use crate::text::{clean_line, counted};
 
-/// The wording of a built-in reason for what only an imported rule of that name has seen.
-const IMPORTED: Variant = Variant("imported");
 const SUMMARY: &str = "{npd_source} reports: {message|no message}";
 const ADVICE: &str = "A rule for node-problem-detector found this, in {npd_file|one of its files}.
 {if npd_condition}
@@ -84,7 +82,7 @@ impl Monitors {
         for (name, reason) in reasons.iter_mut() {
             if self.borrowed.contains(name) {
                 reason.variants.insert(
-                    IMPORTED.0.into(),
+                    IMPORTED_VARIANT.0.into(),
                     Wording { summary: Some(SUMMARY.into()), advice: Some(ADVICE.into()) },
                 );
             }
@@ -141,7 +139,7 @@ pub fn signal(catalogue: &Catalogue, monitor: &Monitor, finding: &Finding) -> Si
         severity: severity(catalogue, name),
         hold: catalogue.reasons.get(name).filter(|_| !is_borrowed).map_or(Hold::NONE, |reason| reason.hold),
         alone: true,
-        variant: is_borrowed.then(|| IMPORTED.0.into()),
+        variant: is_borrowed.then(|| IMPORTED_VARIANT.0.into()),
         priority: 0,
     };
     Signal {
@@ -166,7 +164,11 @@ fn fault(
         ..Fault::new(name)
     };
     let fault = fault.severity(severity(catalogue, name)).evidence(&monitor.source, message);
-    if catalogue.npd.borrowed.contains(name) { fault.variant(IMPORTED) } else { fault.wait(Wait::Reason) }
+    if catalogue.npd.borrowed.contains(name) {
+        fault.variant(IMPORTED_VARIANT)
+    } else {
+        fault.wait(Wait::Reason)
+    }
 }
 
 /// The conditions that are True and the plugins that fail, as one look of a probe.

@@ -51,7 +51,6 @@ pub struct Events(Vec<Event>);
 impl Events {
     pub fn record(&mut self, new: &Occurrence<'_>, now: Timestamp) {
         let age = |event: &Event| now.duration_since(event.recorded).abs();
-        self.0.retain(|event| age(event) < LIFETIME || event.delivered < event.count);
         let is_kin = |event: &Event| {
             (&*event.reason, &*event.source, event.is_warning) == (new.reason, new.source, new.is_warning)
         };
@@ -59,7 +58,8 @@ impl Events {
         let position = |digest: &Option<String>| {
             self.0.iter().position(|event| event.digest == *digest && is_kin(event))
         };
-        let is_crowded = recent().count() >= MAX_SIMILAR || recent().any(|event| event.digest.is_none());
+        let is_crowded =
+            recent().enumerate().any(|(n, event)| n + 1 >= MAX_SIMILAR || event.digest.is_none());
         let digest = Some(sha256(new.message.as_bytes()));
         let digest = if is_crowded && position(&digest).is_none() { None } else { digest };
         let message = || {
@@ -77,6 +77,7 @@ impl Events {
             }
             return;
         }
+        self.0.retain(|event| age(event) < LIFETIME || event.delivered < event.count);
         if self.0.len() >= MAX_EVENTS {
             let least_needed = self
                 .0
