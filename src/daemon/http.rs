@@ -234,7 +234,6 @@ mod tests {
     fn health_fails_once_the_loop_has_stopped_going_round() {
         let mut board = Board {
             npd: Default::default(),
-            npd: Default::default(),
             beat: Instant::now(),
             ready: true,
             standing_by: false,

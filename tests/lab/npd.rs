@@ -71,9 +71,7 @@ fn the_helpers_report_and_never_repair(node: &Node) {
     say(node, "link parked");
     node.wait_for_condition("ArrayFlapping", "False");
 
-    node.sh("echo $(systemctl show -P MainPID containerd) >/run/before
-        sh -c 'echo $$ >/sys/fs/cgroup/$(ls -d /sys/fs/cgroup/systemd >/dev/null 2>&1 && echo systemd)/system.slice/containerd.service/cgroup.procs
-            exec systemd-cat sh -c \"echo shim lost; echo Shim gone; sleep 1\"'");
+    node.sh("systemd-run --unit shimd sh -c 'sleep 1; echo shim lost; echo Shim gone; sleep inf'");
     node.wait_for_condition("RuntimeDown", "True");
 
     node.sh("systemctl stop kubelet");
@@ -82,7 +80,7 @@ fn the_helpers_report_and_never_repair(node: &Node) {
     assert!(stopped.explains.iter().any(|symptom| symptom.reason == "KubeletSilent"), "{stopped:#?}");
     assert!(!node.reasons().contains(&"KubeletSilent".into()));
     node.sh(
-        "! systemctl is-active kubelet; [ $(systemctl show -P MainPID containerd) = $(cat /run/before) ]",
+        "[ $(systemctl show -P ActiveState kubelet) = inactive ]; systemctl is-active shimd",
     );
 }
 
