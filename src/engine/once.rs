@@ -68,7 +68,9 @@ pub fn look(root: &Root, setup: &Setup, saved: &Checkpoint) -> (Engine, Timestam
     }
     probe(&mut engine, &others, &node, saved, at);
     if root.is_live() && saved.npd.is_of_boot(&npd::logs::boot_id(root)) {
-        engine.record(npd::SOURCE, npd::bridge::report(&setup.catalogue, &saved.npd), at);
+        // The monitors were not run just now, so they get no row that says all is well.
+        let faults = npd::bridge::report(&setup.catalogue, &saved.npd).faults;
+        engine.record(npd::SOURCE, ProbeReport { faults, ..ProbeReport::default() }, at);
     }
     engine.state.timeline.recall(&saved.timeline);
     engine.advance(at);

@@ -96,7 +96,7 @@ impl Ledger {
                     _ => ConditionRecord::healthy(declared, now),
                 }
             };
-            let log = monitor.log().map(|log| log.log.describe()).unwrap_or_default();
+            let log = monitor.log().map(|log| log.log.identity()).unwrap_or_default();
             let record = Record {
                 conditions: monitor.conditions.iter().map(condition).collect(),
                 position: saved.position.filter(|_| saved.log == log),

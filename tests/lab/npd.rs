@@ -79,9 +79,7 @@ fn the_helpers_report_and_never_repair(node: &Node) {
     let stopped = node.wait_for_problem("KubeletStopped");
     assert!(stopped.explains.iter().any(|symptom| symptom.reason == "KubeletSilent"), "{stopped:#?}");
     assert!(!node.reasons().contains(&"KubeletSilent".into()));
-    node.sh(
-        "[ $(systemctl show -P ActiveState kubelet) = inactive ]; systemctl is-active shimd",
-    );
+    node.sh("[ $(systemctl show -P ActiveState kubelet) = inactive ]; systemctl is-active shimd");
 }
 
 #[test]

@@ -96,6 +96,15 @@ impl Log {
         Self::Journal { tag: tag.into(), dir: (!is_nodes).then(|| absolute(path)) }
     }
 
+    /// Tells whether a stored position is in this log, so its spelling is kept.
+    pub fn identity(&self) -> String {
+        match self {
+            Self::Journal { tag, .. } => format!("journal:{tag}"),
+            Self::Kernel => "kmsg".into(),
+            Self::File(path, _) => path.display().to_string(),
+        }
+    }
+
     pub fn describe(&self) -> String {
         match self {
             Self::Journal { tag, .. } => format!("the journal's entries of {tag}"),

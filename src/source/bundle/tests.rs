@@ -48,7 +48,7 @@ fn each_collectors_paths_give_the_node_the_pod_and_the_program() {
         ("dump/shop/mail-worker/logs.txt".into(), "dump/shop/mail-worker|||".into()),
         ("ash/sos_commands/crio/containers/logs/crictl_logs_-t_0a1b".into(), "ash|ash|/0a1b|".into()),
         ("/var/log/syslog".into(), "|||".into()),
-    ] as [(String, String); 21]
+    ] as [(String, String); 22]
     {
         assert_eq!(owner(&path), expected, "{path}");
     }
