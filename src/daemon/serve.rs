@@ -216,7 +216,7 @@ impl Daemon {
         ensure!(old.state_dir == new.state_dir, "state-dir changes only with a restart");
         let generation = self.workers.generation() + 1;
         let mut ledger = self.monitor.engine.state.npd.clone();
-        ledger.adopt(&setup.catalogue.npd, &boot_id(&self.root), Timestamp::now());
+        ledger.adopt(&setup.catalogue.npd, self.monitor.engine.state.npd.boot(), Timestamp::now());
         let workers =
             Workers::start(&self.root, &setup, &self.monitor.engine, &ledger, &self.events, generation)?;
         self.publisher.reload(new)?;

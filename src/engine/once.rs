@@ -67,7 +67,7 @@ pub fn look(root: &Root, setup: &Setup, saved: &Checkpoint) -> (Engine, Timestam
         view.into_iter().for_each(|view| engine.hear_view(view));
     }
     probe(&mut engine, &others, &node, saved, at);
-    if root.is_live() && saved.npd.is_of_boot(&npd::logs::boot_id(root)) {
+    if root.is_live() && saved.npd.boot() == npd::logs::boot_id(root) {
         // The monitors were not run just now, so they get no row that says all is well.
         let faults = npd::bridge::report(&setup.catalogue, &saved.npd).faults;
         engine.record(npd::SOURCE, ProbeReport { faults, ..ProbeReport::default() }, at);

@@ -70,14 +70,14 @@ impl Ledger {
         self.monitors.is_empty()
     }
 
-    pub fn is_of_boot(&self, boot: &str) -> bool {
-        self.boot == boot
+    pub fn boot(&self) -> &str {
+        &self.boot
     }
 
     /// Keeps what still applies to these monitors in this boot, and starts the rest.
     pub fn adopt(&mut self, monitors: &Monitors, boot: &str, now: Timestamp) {
         let mut old = std::mem::take(self);
-        let is_same_boot = old.is_of_boot(boot);
+        let is_same_boot = old.boot == boot;
         (self.boot, self.events, self.transitions) = (boot.into(), old.events, old.transitions + 1);
         for monitor in &monitors.all {
             let saved = old.monitors.remove(&monitor.key).unwrap_or_default();

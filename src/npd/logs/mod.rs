@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use watch::Watch;
 
 use crate::config::Settings;
-use crate::host::{Root, Waker, machine};
+use crate::host::{Root, Waker, machine, process};
 
 #[derive(Debug)]
 pub struct LogMonitor {
@@ -150,16 +150,24 @@ fn root_with(root: &Root, path: &Path) -> Root {
     if !root.exists(path) && root.is_running_machine() && own.exists(path) { own } else { root.clone() }
 }
 
+/// In a container with its own PIDs and no view of the node's, the first process is no sign of a boot.
+fn has_init(root: &Root) -> bool {
+    root.read_text("/proc/1/comm").is_ok_and(|name| matches!(name.trim(), "systemd" | "init"))
+}
+
+/// A node that is a container boots without its kernel, so the start of its first process counts too.
 pub fn boot_id(root: &Root) -> String {
-    machine::boot_id(root).or_else(|| machine::boot_id(&Root::own())).unwrap_or_default()
+    let kernel = machine::boot_id(root).or_else(|| machine::boot_id(&Root::own())).unwrap_or_default();
+    match process::start_time(root, 1).filter(|_| has_init(root)) {
+        Some(started) => format!("{kernel}+{}", started.as_millis()),
+        None => kernel,
+    }
 }
 
 /// `delay` after the node's boot.
 fn booted(root: &Root, delay: Duration) -> Timestamp {
-    // In a container with its own PIDs and no view of the node's, the first process is no sign of a boot.
-    let has_init = root.read_text("/proc/1/comm").is_ok_and(|name| matches!(name.trim(), "systemd" | "init"));
     let uptime = machine::uptime(root)
-        .filter(|_| has_init)
+        .filter(|_| has_init(root))
         .unwrap_or_else(|| machine::since_kernel_start().unsigned_abs());
     Timestamp::now().checked_sub(uptime).and_then(|boot| boot.checked_add(delay)).unwrap_or_default()
 }
