@@ -13,8 +13,9 @@ use crate::model::{
     Check, Evidence, Failure, Fault, Fields, Hold, IMPORTED_FIELD, IMPORTED_VARIANT, Meaning, Outcome,
     ProbeReport, Reasons, SAME_AS_FIELD, Scope, Severity, Signal, Trust, Wait, Wording,
 };
-use crate::text::{clean_line, counted};
+use crate::text::{clean_line, counted, printable};
 
+const MAX_FIELD_BYTES: usize = 300;
 const SUMMARY: &str = "{npd_source} reports: {message|no message}";
 const ADVICE: &str = "A rule for node-problem-detector found this, in {npd_file|one of its files}.
 {if npd_condition}
@@ -112,15 +113,15 @@ impl Monitors {
 fn fields(monitor: &Monitor, message: &str, same_as: Option<&String>) -> Fields {
     let source = if monitor.source.is_empty() { "A monitor" } else { &monitor.source };
     let given = [
-        (IMPORTED_FIELD, source),
-        ("npd_file", &monitor.path.to_string_lossy()),
-        ("message", message),
-        (SAME_AS_FIELD, same_as.map_or("", |name| name)),
+        (IMPORTED_FIELD, printable(source).into()),
+        ("npd_file", printable(&monitor.path.to_string_lossy()).into()),
+        ("message", clean_line(&message.replace('\n', " "), MAX_FIELD_BYTES)),
+        (SAME_AS_FIELD, same_as.cloned().unwrap_or_default()),
     ];
     given
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
-        .map(|(name, value)| (name.into(), clean_line(&value.replace('\n', " "), 300)))
+        .map(|(name, value)| (name.into(), value))
         .collect()
 }
 
