@@ -16,7 +16,7 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MAX_CACHE_BYTES: usize = 64 << 10;
 /// By then, backtracking has cost about as much as compiling again.
 const USES_BEFORE_DFA: u32 = 64;
-const MAX_DFAS: usize = 32;
+const MAX_DFAS: usize = 64;
 
 static DFAS: AtomicUsize = AtomicUsize::new(0);
 

@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 8;
 
 /// `keep` holds the offsets at which a rule matched. The member of a dump that has one of them stays.
 pub fn without_dumps<'a>(text: &'a str, keep: &[usize]) -> Cow<'a, str> {
-    if !text.contains(['{', '[', '_']) {
+    if memchr::memchr3(b'{', b'[', b'_', text.as_bytes()).is_none() {
         return text.into();
     }
     let mut cutter = Cutter { text, keep, shown: String::with_capacity(text.len()) };
@@ -41,7 +41,7 @@ impl Cutter<'_> {
     /// Copies `range`, less the dumps in it.
     fn prose(&mut self, range: Range<usize>, depth: usize) {
         let (mut copied, mut at) = (range.start, range.start);
-        while let Some(found) = self.text[at..range.end].find(['{', '[', '=']) {
+        while let Some(found) = memchr::memchr3(b'{', b'[', b'=', &self.text.as_bytes()[at..range.end]) {
             let opening = at + found;
             let (before, after) = (&self.text[range.start..opening], &self.text[opening + 1..range.end]);
             at = opening + 1;

@@ -1,8 +1,9 @@
 //! Hides the secrets that their name or their shape gives away.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use regex::bytes::Captures;
+use regex::bytes::{Captures, Regex};
 
 use super::LazyRegex;
 
@@ -88,9 +89,18 @@ static SECRETS: [Secret; 14] = [
     ),
 ];
 
+/// Most text has none of the words, which one search shows.
+static ANY_WORD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+    let words = SECRETS.iter().flat_map(|(_, words)| *words).map(|word| regex::escape(word));
+    Regex::new(&words.collect::<Vec<_>>().join("|"))
+});
+
 /// Hides tokens, keys and passwords.
 pub fn redact(text: &str) -> Cow<'_, str> {
     let (lower, mut text) = (text.to_ascii_lowercase(), Cow::from(text));
+    if ANY_WORD.as_ref().is_ok_and(|any| !any.is_match(lower.as_bytes())) {
+        return text;
+    }
     for (regex, words) in &SECRETS {
         if !words.iter().any(|word| lower.contains(word)) {
             continue;

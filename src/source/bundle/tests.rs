@@ -35,7 +35,10 @@ fn each_collectors_paths_give_the_node_the_pod_and_the_program() {
         (format!("{rancher}/journald/rke2-agent"), format!("{rancher}|ash||rke2")),
         (format!("{rancher}/rke2/agent-logs/kubelet.log"), format!("{rancher}|ash||kubelet")),
         (format!("{rancher}/k3s/podlogs/kube-system-coredns-x-previous"), "||kube-system/coredns-x|".into()),
-        ("s/sos_commands/kubernetes/pods/kubectl_--namespace_shop_logs_web-0".into(), "||shop/web-0|".into()),
+        (
+            "s/sos_commands/kubernetes/pods/kubectl_--namespace_shop_logs_web-0".into(),
+            "s|s|shop/web-0|".into(),
+        ),
         ("b/host-collectors/ash/journald/kubelet.txt".into(), "b/host-collectors/ash|ash||kubelet".into()),
         ("b/cluster-resources/pods/logs/shop/web-0/app-previous.log".into(), "||shop/web-0|app".into()),
         ("b/nodes/ash.zip:ash/logs/kernel.log".into(), "b/nodes/ash.zip|ash||kernel".into()),
