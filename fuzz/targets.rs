@@ -6,11 +6,16 @@ use std::sync::{Arc, LazyLock};
 
 use nodehound::classify::{Catalogue, Classifier};
 use nodehound::config::Settings;
+use nodehound::demo::{SampleNode, sample};
 use nodehound::diagnose::{self, Context};
+use nodehound::engine::{Setup, once};
 use nodehound::fix::edit;
-use nodehound::model::{Line, LineSink, Origin, Trust};
-use nodehound::source;
-use nodehound::store::Checkpoint;
+use nodehound::host::machine::Machine;
+use nodehound::host::{Root, Snapshot};
+use nodehound::model::{Line, LineSink, Origin, Problem, Trust};
+use nodehound::probe::preflight;
+use nodehound::store::{Checkpoint, History, StateDir};
+use nodehound::{npd, source};
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::default);
 static CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| Arc::new(Catalogue::load(&SETTINGS).unwrap()));
@@ -59,10 +64,83 @@ pub fn envelopes(bytes: &[u8]) {
     for text in bytes.split(|byte| *byte == b'\n') {
         classifier.line(Line { origin: &origin, text, time: None, host: None, program: None, number: 0 });
     }
-    for problem in scan.report().problems {
-        let shown = nodehound::sink::text::Style::PLAIN.problem(&problem);
+    assert_text(&scan.report().problems);
+}
+
+fn assert_text(problems: &[Problem]) {
+    for problem in problems {
+        let shown = nodehound::sink::text::Style::PLAIN.problem(problem);
         assert!(!shown.contains(|c: char| c.is_control() && c != '\n'), "{shown:?}");
     }
+}
+
+fn setup() -> Setup {
+    Setup { settings: Arc::new(SETTINGS.clone()), catalogue: CATALOGUE.clone() }
+}
+
+fn saved_as(name: &str, bytes: &[u8]) -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join(name), bytes).unwrap();
+    dir
+}
+
+/// Takes an archive, an export or a dump of objects as far as the HTML page.
+pub fn bundle(bytes: &[u8]) {
+    let dir = saved_as("input", bytes);
+    let Ok(scanned) = nodehound::scan::diagnose(&[dir.path().join("input")], &setup(), 1) else { return };
+    assert_text(&scanned.report.problems);
+    assert!(!nodehound::sink::html::page(&scanned.report, "").contains("<script"));
+}
+
+/// The files that the probes and `preflight` parse.
+pub const NODE_FILES: [&str; 12] = [
+    "/usr/lib/systemd/system/kubelet.service",
+    "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf",
+    "/var/lib/kubelet/kubeadm-flags.env",
+    "/var/lib/kubelet/config.yaml",
+    "/etc/containerd/config.toml",
+    "/etc/kubernetes/kubelet.conf",
+    "/etc/fstab",
+    "/etc/sysctl.d/90-site.conf",
+    "/etc/NetworkManager/NetworkManager.conf",
+    "/proc/1/mountinfo",
+    "/proc/1/net/stat/nf_conntrack",
+    sample::LINKS,
+];
+
+/// The input is those files in turn, each ended by a NUL. The node is a copy, so nothing is run or connected to.
+pub fn node_files(bytes: &[u8]) {
+    let node = SampleNode::new().unwrap();
+    NODE_FILES
+        .iter()
+        .zip(bytes.split(|byte| *byte == 0))
+        .for_each(|(path, text)| node.write(path, text).unwrap());
+    let root = Root::at(&node.path("/"), false).unwrap();
+    let (engine, at) = once::look(&root, &setup(), &Checkpoint::default());
+    assert_text(&engine.diagnosis(at).problems());
+    preflight::judge(&preflight::Question::new(&Snapshot::take(&root, &SETTINGS, None), &SETTINGS, None));
+}
+
+/// Returns the number of records that were read.
+pub fn history(bytes: &[u8]) -> usize {
+    let dir = saved_as("history.jsonl", bytes);
+    History::read(&StateDir::new(dir.path()), &Machine::default()).map_or(0, |history| history.records.len())
+}
+
+/// Loads a monitor's file. Its first two lines are also tried as a pattern and as a time layout, on the third.
+pub fn monitor(bytes: &[u8]) {
+    let (dir, mut settings) = (saved_as("monitor.json", bytes), SETTINGS.clone());
+    settings.npd.files = vec![dir.path().join("monitor.json")];
+    _ = npd::Monitors::load(&settings);
+    let text = String::from_utf8_lossy(bytes);
+    let [pattern, layout, line, ..] = text.lines().collect::<Vec<_>>()[..] else { return };
+    _ = npd::logs::Pattern::to_the_end(pattern).map(|pattern| (pattern.find(line), pattern.literals()));
+    npd::go::Layout::new(layout).parse(line, &jiff::tz::TimeZone::UTC, jiff::Timestamp::UNIX_EPOCH);
+    _ = npd::go::duration(layout);
+}
+
+pub fn firewall(bytes: &[u8]) {
+    nodehound::probe::network::exercise_firewall(bytes);
 }
 
 pub fn conflist(bytes: &[u8]) {

@@ -21,6 +21,11 @@ fn target(name: &str) -> Target {
         "envelopes" => targets::envelopes,
         "conflist" => targets::conflist,
         "state" => targets::state,
+        "bundle" => targets::bundle,
+        "node_files" => targets::node_files,
+        "history" => |bytes| _ = targets::history(bytes),
+        "monitor" => targets::monitor,
+        "firewall" => targets::firewall,
         _ => panic!("there is no fuzz target named {name}"),
     }
 }
@@ -77,6 +82,26 @@ fn the_daemon_survives_damaged_state() {
     let seed = read("fixtures/state/v1/checkpoint.json");
     assert!(nodehound::store::Checkpoint::parse(&seed).is_ok(), "the seed does not load");
     survives_damage("state", &seed);
+}
+
+#[test]
+fn the_history_survives_damage() {
+    let seed = read("fixtures/state/v2/history.jsonl");
+    assert!(targets::history(&seed) > 0, "the seed has no record");
+    survives_damage("history", &seed);
+}
+
+#[test]
+fn objects_exports_and_monitors_survive_damage() {
+    survives_damage("bundle", &read("fixtures/bundles/dump-node-not-ready/input/dump.txt"));
+    survives_damage("bundle", &read("fixtures/bundles/export-kibana-csv/input/export.csv"));
+    survives_damage("monitor", &read("fixtures/npd/array-filelog.json"));
+}
+
+#[test]
+fn the_probes_survive_damaged_files() {
+    let files = targets::NODE_FILES[..6].iter().map(|path| read(&format!("fixtures/nodes/kubeadm{path}")));
+    survives_damage("node_files", &files.collect::<Vec<_>>().join(&0));
 }
 
 #[test]

@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use self::addon::{AddOn, Datapath};
 use self::firewall::Firewall;
+pub use self::firewall::exercise as exercise_firewall;
 use self::pods::{Census, Pod};
 use self::routes::Routes;
 use self::tables::Tables;

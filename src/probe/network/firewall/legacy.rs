@@ -58,6 +58,13 @@ pub fn outlines(root: &Root) -> io::Result<Vec<Outline>> {
     Ok(outlines)
 }
 
+/// `bytes` is an outline and then the table's entries.
+pub fn exercise(family: u8, bytes: &[u8]) -> Option<Contents> {
+    let (info, entries) = bytes.split_at_checked(INFO_BYTES)?;
+    let outline = Outline { family, info: info.into() };
+    outline.parse(Table { is_legacy: true, family, name: outline.name() }, entries)
+}
+
 impl Outline {
     fn word(&self, index: usize) -> usize {
         let bytes = self.info.get(NAME_BYTES + 4 * index..).and_then(<[u8]>::first_chunk::<4>);

@@ -25,6 +25,7 @@ use super::view::View;
 use super::{BACKENDS_MIXED, BRIDGE_NETFILTER_OFF, FIREWALL_DROPS, NAT_LOST, conclude};
 use crate::host::Root;
 use crate::host::netlink::Netlink;
+use crate::host::netlink::attribute::Attributes;
 use crate::model::{Check, Fault, Outcome, ProbeReport, Scope};
 
 const ROW: &str = "Firewall";
@@ -110,6 +111,16 @@ impl Firewall {
             }
         }
         Ok(())
+    }
+}
+
+/// Reads `bytes` as a rule of nftables and as a legacy table, for the fuzzer.
+pub fn exercise(bytes: &[u8]) {
+    let attributes = Attributes(bytes);
+    let elements = || attributes.all().filter_map(|(_, element)| nft::Element::parse(Attributes(element)));
+    for family in [rule::IPV4, rule::IPV6] {
+        nft::parse(family, attributes, &|_| Some(nft::Set { elements: elements().collect() }));
+        legacy::exercise(family, bytes);
     }
 }
 
