@@ -3,12 +3,14 @@
 
 pub mod classify;
 pub mod cli;
+pub mod collect;
 pub mod config;
 pub mod daemon;
 pub mod demo;
 pub mod diagnose;
 pub mod engine;
 pub mod fix;
+pub mod fleet;
 pub mod host;
 pub mod kube;
 pub mod model;

@@ -70,6 +70,7 @@ fi
 %dir /etc/nodehound/rules.d
 %config(noreplace) /etc/nodehound/config.toml
 /usr/bin/nodehound
+/usr/bin/kubectl-nodehound
 /usr/lib/systemd/system/nodehound.service
 /usr/lib/systemd/system/nodehound-hostname.service
 /usr/lib/systemd/system-preset/80-nodehound.preset
@@ -79,6 +80,7 @@ fi
 /usr/share/zsh/site-functions/_nodehound
 %doc /usr/share/doc/nodehound
 %doc /usr/share/man/man1/nodehound*.1.gz
+%doc /usr/share/man/man1/kubectl-nodehound.1.gz
 %license /usr/share/licenses/nodehound
 
 %changelog

@@ -233,6 +233,7 @@ fn compile_reason(place: &Place<'_>, spec: &ReasonSpec, specs: &Specs<'_>, holds
         explains,
         downstream,
         hold: hold.map_err(|cause| place.error("hold", cause))?.unwrap_or(Hold::NONE),
+        reboot: spec.reboot,
         lasting: spec.lasting.unwrap_or(false),
         close_after: spec.close_after.map_or(DEFAULT_CLOSE_AFTER, |span| span.0),
     })

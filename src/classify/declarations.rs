@@ -28,6 +28,8 @@ pub fn conditions(specs: &Specs<'_>) -> Result<Vec<(Condition, String)>> {
         let name = spec.name.as_str();
         check_name(place, name)?;
         ensure!(!RESERVED.contains(&name), place.error("name", format!("`{name}` belongs to Kubernetes")));
+        let is_derived = Condition::FOR_CONTROLLERS.contains(&Condition::new(name));
+        ensure!(!is_derived, place.error("name", format!("`{name}` follows from the other conditions")));
         conditions.push((Condition::new(name), spec.description.clone().unwrap_or_default()));
     }
     let declared = || specs.conditions.iter().map(|(_, spec)| spec.name.as_str());

@@ -8,6 +8,7 @@ mod declarations;
 mod dump;
 mod evidence;
 mod examples;
+mod excerpt;
 mod klog;
 pub(crate) mod literals;
 mod matcher;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 pub use catalogue::{Catalogue, Effect, Rule};
 pub use examples::{ExampleResults, run_examples};
+pub use excerpt::Excerpts;
 
 use crate::model::{Line, LineSink, Meaning, Signal, Trust};
 use crate::npd::logs::SavedLogs;

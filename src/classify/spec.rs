@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use super::phrases::{self, Phrases};
 use crate::config::{Document, Holds, did_you_mean, duration};
-use crate::model::{Condition, Fields, Hold, Severity};
+use crate::model::{Condition, Fields, Hold, Reboot, Severity};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +59,7 @@ pub struct ReasonSpec {
     pub hold: Option<TextOr<HoldSpec>>,
     pub close_after: Option<Span>,
     pub lasting: Option<bool>,
+    pub reboot: Option<Reboot>,
     pub from: Option<From>,
     pub programs: Option<Vec<String>>,
     pub extract: Option<Vec<String>>,
@@ -255,7 +256,7 @@ impl<'a> Specs<'a> {
                 continue;
             };
             replace(old_place, place, &new.name)?;
-            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, from, programs, extract);
+            lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, reboot, from, programs, extract);
         }
         for entry in file.script {
             let (place, new) = (place(entry.span().start), entry.into_inner());

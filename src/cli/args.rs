@@ -16,7 +16,7 @@ pub const SET_VARIABLE: &str = "NODEHOUND_SET";
 #[derive(Parser)]
 #[command(name = "nodehound", version)]
 #[command(
-    after_help = "check, preflight, scan, status and history exit 0 with no open problem of severity warning or above, \
+    after_help = "check, preflight, scan, status, history and fleet exit 0 with no open problem of severity warning or above, \
     1 with one, and 2 when they could not do their job."
 )]
 pub struct Args {
@@ -77,6 +77,12 @@ pub enum Command {
     Scan(Scan),
     /// Show what opened and closed, and what changed on the node
     History(History),
+    /// Show every node's problems, through your kubeconfig
+    Fleet(Fleet),
+    /// Keep a problem out of the reports for a while
+    Silence(Silence),
+    /// Write a redacted archive of this node for a vendor
+    Collect(Collect),
     /// Show the planned repairs as diffs, or apply them
     Fix(Fix),
     /// Revert the last repair, or the one named
@@ -227,6 +233,63 @@ pub struct History {
     pub until: Option<jiff::Timestamp>,
     #[command(flatten)]
     pub threshold: Threshold,
+}
+
+#[derive(clap::Args)]
+pub struct Fleet {
+    /// Show only these nodes, each with its evidence
+    #[arg(value_name = "NODE")]
+    pub nodes: Vec<String>,
+    /// Show only the nodes with these labels, as in kubectl
+    #[arg(short = 'l', long, conflicts_with = "nodes")]
+    pub selector: Option<String>,
+    /// Say which nodes must not be rebooted
+    #[arg(long)]
+    pub preflight: bool,
+    /// Also exit 1 if something could not be checked, such as a node without nodehound
+    #[arg(long)]
+    pub strict: bool,
+    /// The kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, instead of the current one
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    #[command(flatten)]
+    pub threshold: Threshold,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("action").required(true).args(["duration", "end", "list"]))]
+pub struct Silence {
+    /// A reason, or one subject of it
+    #[arg(value_name = "REASON[:SUBJECT]", required_unless_present = "list", conflicts_with = "list")]
+    pub scope: Option<String>,
+    /// For how long: 30m, 2h or 7d
+    #[arg(long = "for", value_name = "DURATION", value_parser = super::silence::parse_span)]
+    pub duration: Option<jiff::Span>,
+    /// Why, for whoever finds the silence
+    #[arg(short = 'm', long, value_name = "TEXT", conflicts_with_all = ["end", "list"])]
+    pub comment: Option<String>,
+    /// End the silence now
+    #[arg(long)]
+    pub end: bool,
+    /// List the silences that are set
+    #[arg(long)]
+    pub list: bool,
+    #[command(flatten)]
+    pub node: NodeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Collect {
+    /// The .tar.gz to write, or - for standard output [default: nodehound-NODE-TIME.tar.gz]
+    pub file: Option<PathBuf>,
+    /// Take the logs from this time on: 2h, yesterday, 03:00 or 2026-05-01 03:00
+    #[arg(long, value_name = "TIME", default_value = "6h", value_parser = super::history::parse_time, allow_hyphen_values = true)]
+    pub since: jiff::Timestamp,
+    #[command(flatten)]
+    pub node: NodeArgs,
 }
 
 #[derive(clap::Args)]

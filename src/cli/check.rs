@@ -10,7 +10,7 @@ use serde::de::IntoDeserializer;
 use super::args::{Check, Common};
 use super::{cluster, output};
 use crate::engine::{Setup, once};
-use crate::model::{Report, State};
+use crate::model::{Collected, Report, State};
 use crate::scan::{self, Scanned};
 use crate::{config, diagnose};
 
@@ -71,7 +71,10 @@ fn look(setup: &Setup, args: &Check) -> Result<Finding> {
     let copy = args.node.root.as_ref().filter(|_| !args.node.live && !args.cluster);
     let scan = |path: &PathBuf| scan::diagnose(std::slice::from_ref(path), setup, scan::all_cores());
     // An archive has to be unpacked, and a sosreport keeps the journal as text. Both are `scan`'s work.
-    if let Some(bundle) = copy.filter(|path| path.is_file() || path.join("sos_commands").is_dir()) {
+    let is_bundle = |path: &&PathBuf| {
+        path.is_file() || path.join("sos_commands").is_dir() || path.join(Collected::FILE).is_file()
+    };
+    if let Some(bundle) = copy.filter(is_bundle) {
         let scanned = scan(bundle)?;
         ensure!(
             bundle.is_dir() || scanned.is_archive,
@@ -97,8 +100,7 @@ fn look(setup: &Setup, args: &Check) -> Result<Finding> {
         if let Some(scanned) = saved.filter(|scanned| scanned.report.input_ends.is_some()) {
             return Ok(Finding::Bundle(scanned));
         }
-        let (problems, checked) = (engine.diagnosis(at).problems(), engine.checked().cloned().collect());
-        let report = Report::new(engine.identity().name.clone(), problems, checked);
+        let report = engine.verdict(at);
         let scope = output::on_node(&report);
         (report, scope)
     };

@@ -13,7 +13,7 @@ use crate::kube::{self, Api, Route, node};
 use crate::model::{ChangeKind, Condition, Fault, FixReport, Outcome, ProbeReport};
 use crate::probe::cluster::{Audit, conditions};
 
-fn connect(routes: Vec<Route>) -> Result<Api> {
+pub fn connect(routes: Vec<Route>) -> Result<Api> {
     Ok(Api::new(kube::runtime()?, routes).patient())
 }
 
@@ -77,7 +77,7 @@ pub fn cleanup(
         .flat_map(|monitor| &monitor.conditions)
         .map(|declared| Condition::new(&declared.name));
     let types = Vec::from_iter(std::collections::BTreeSet::from_iter(
-        catalogue.condition_types().into_iter().chain(imported),
+        catalogue.condition_types().into_iter().chain(Condition::FOR_CONTROLLERS).chain(imported),
     ));
     let (mut cleaned, mut failed) = (Vec::new(), Vec::new());
     for name in nodes

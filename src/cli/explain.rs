@@ -11,7 +11,7 @@ use super::args::{Common, Format};
 use super::output;
 use crate::classify::{Catalogue, Rule};
 use crate::diagnose::{render_advice, render_summary};
-use crate::model::{Condition, Fields, Hold, Reason, Severity};
+use crate::model::{Condition, Fields, Hold, Reason, Reboot, Severity};
 use crate::sink::text::Style;
 
 /// A reason as it is shown to people.
@@ -27,6 +27,7 @@ pub struct Explanation<'a> {
     pub variants: Vec<ShownVariant<'a>>,
     pub opens: String,
     pub closes: String,
+    pub reboot: Option<Reboot>,
     pub explains: &'a [String],
     pub explained_by: Vec<&'a str>,
     pub rules: Vec<ShownRule<'a>>,
@@ -102,6 +103,7 @@ impl<'a> Explanation<'a> {
             variants: variants.collect(),
             opens,
             closes,
+            reboot: reason.reboot,
             explains: &reason.explains,
             explained_by: causes.map(|cause| cause.name.as_str()).collect(),
             rules,
@@ -113,12 +115,18 @@ impl<'a> Explanation<'a> {
         let mut out =
             format!("{}: {}\n\n{}\n", style.bold(self.reason), self.summary, style.advice(&self.advice));
         let ids = |rules: &[ShownRule<'_>]| rules.iter().map(|rule| rule.id).collect::<Vec<_>>().join(", ");
+        let reboot = match self.reboot {
+            Some(Reboot::Cures) => "cures it",
+            Some(Reboot::Unsafe) => "is not safe",
+            Some(Reboot::Neither) | None => "",
+        };
         for (name, value) in [
             ("severity", self.severity.to_string()),
             ("condition", self.condition.map_or("", Condition::as_str).into()),
             ("one for each", self.subject.unwrap_or_default().into()),
             ("opens", self.opens.clone()),
             ("closes", self.closes.clone()),
+            ("a reboot", reboot.into()),
             ("explains", self.explains.join(", ")),
             ("explained by", self.explained_by.join(", ")),
             ("rules", ids(&self.rules)),

@@ -8,21 +8,35 @@ use jiff::{Span, Timestamp, Zoned, civil};
 
 use super::args::{self, Common, Format};
 use super::output;
+use crate::config::Settings;
 use crate::engine::once::saved_state;
+use crate::host::Root;
 use crate::host::machine::Machine;
 use crate::model::text::counted;
 use crate::model::{Check, Outcome, Problem, Report, State};
 use crate::sink::text::Style;
-use crate::store::{History, Record};
+use crate::store::{History, Record, silences};
 
 pub fn run(common: &Common, args: &args::History) -> Result<ExitCode> {
     let (root, settings) = (args.node.root()?, args.node.sources(common).load()?);
     let (since, until) = (args.since.unwrap_or(Timestamp::MIN), args.until.unwrap_or(Timestamp::MAX));
     ensure!(since <= until, "--since is later than --until");
+    let report = read(&root, &settings, since, until)?;
+    if common.format() != Format::Text {
+        return output::report(&report, &output::on_node(&report), common.format(), args.threshold.fail_on);
+    }
+    output::print(&Style::for_stdout().history(&report))?;
+    let fails = |problem: &Problem| {
+        problem.state == State::Open && args.threshold.fail_on.is_met_by(problem.severity)
+    };
+    Ok(u8::from(report.problems.iter().any(fails)).into())
+}
+
+pub fn read(root: &Root, settings: &Settings, since: Timestamp, until: Timestamp) -> Result<Report> {
     // The checkpoint is read first, so that a problem that is resolved in between is not missed.
-    let (dir, saved) = saved_state(&root, &settings);
+    let (dir, saved) = saved_state(root, settings);
     let unreadable = || format!("cannot read the history in {}", dir.path().display());
-    let mut history = History::read(&dir, &Machine::of(&root)).with_context(unreadable)?;
+    let mut history = History::read(&dir, &Machine::of(root)).with_context(unreadable)?;
     let has_run = !saved.positions.is_empty() || !history.records.is_empty();
     ensure!(
         has_run,
@@ -59,14 +73,11 @@ pub fn run(common: &Common, args: &args::History) -> Result<ExitCode> {
     report.problems.sort_by_key(|problem| problem.first_seen);
     report.changes.sort_by_key(|mark| mark.time);
 
-    if common.format() != Format::Text {
-        return output::report(&report, &output::on_node(&report), common.format(), args.threshold.fail_on);
-    }
-    output::print(&Style::for_stdout().history(&report))?;
-    let fails = |problem: &Problem| {
-        problem.state == State::Open && args.threshold.fail_on.is_met_by(problem.severity)
-    };
-    Ok(u8::from(report.problems.iter().any(fails)).into())
+    let mut silences = silences::read_or_none(&dir);
+    silences.retain(|silence| silence.since <= until && silence.until >= since);
+    let mut silenced: Vec<_> = saved.announced.silenced().cloned().collect();
+    silenced.retain(|problem| problem.first_seen.is_none_or(|first| first <= until));
+    Ok(report.with_silences(&silences, silenced))
 }
 
 /// Reads a time as `journalctl --since` does, and also a bare duration as that long ago.

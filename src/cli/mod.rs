@@ -5,9 +5,11 @@ mod check;
 mod cleanup;
 mod clear;
 mod cluster;
+mod collect;
 mod demo;
 mod explain;
 mod fix;
+mod fleet;
 mod generate;
 mod history;
 mod npd;
@@ -16,9 +18,12 @@ mod preflight;
 mod rules;
 mod run;
 mod scan;
+mod silence;
 mod status;
 mod undo;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -64,14 +69,31 @@ fn parse() -> Result<Args, clap::Error> {
     }
     let command = Args::command().mut_arg("set", |set| set.global(false));
     let set = command.get_arguments().find(|argument| argument.get_id() == "set").cloned();
-    let mut words: Vec<_> = std::env::args_os().collect();
-    if words.first().is_some_and(|program| std::path::Path::new(program).ends_with(npd::PROGRAM)) {
+    let mut words = arguments();
+    if words.first().is_some_and(|program| Path::new(program).ends_with(npd::PROGRAM)) {
         words.splice(..1, ["nodehound".into(), "npd".into()]);
     }
     let matches = set.iter().fold(command, add_to_subcommands).try_get_matches_from(words)?;
     let mut args = Args::from_arg_matches(&matches)?;
     args.common.set = overrides(&matches);
     Ok(args)
+}
+
+/// As a plugin of kubectl it is about the cluster, so `fleet` is understood where no command is named.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let is_plugin =
+        arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-nodehound"));
+    let lacks_command =
+        |error: clap::Error| !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let is_command = |word: &OsString| Args::command().find_subcommand(word).is_some();
+    if is_plugin
+        && !arguments.iter().any(is_command)
+        && Args::command().try_get_matches_from(&arguments).is_err_and(lacks_command)
+    {
+        arguments.insert(1, "fleet".into());
+    }
+    arguments
 }
 
 /// The environment's settings come first, so that the command line wins.
@@ -87,11 +109,12 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
     if !matches!(command, Command::Run(_) | Command::Npd(_)) {
         output::log_to_stderr();
     }
-    let has_page = matches!(&command, Command::History(_) | Command::Check(_) | Command::Status(_))
-        || matches!(&command, Command::Scan(args) if !args.lines);
+    let has_page =
+        matches!(&command, Command::History(_) | Command::Check(_) | Command::Status(_) | Command::Fleet(_))
+            || matches!(&command, Command::Scan(args) if !args.lines);
     anyhow::ensure!(
         has_page || common.format() != args::Format::Html,
-        "-o html is for scan, history, check and status"
+        "-o html is for scan, history, check, status and fleet"
     );
     match command {
         Command::Scan(args) => scan::run(&common, &args),
@@ -104,6 +127,9 @@ fn dispatch(Args { common, command }: Args) -> Result<ExitCode> {
         Command::Preflight(args) => preflight::run(&common, &args),
         Command::History(args) => history::run(&common, &args),
         Command::Status(threshold) => status::run(&common, threshold.fail_on),
+        Command::Fleet(args) => fleet::run(&common, &args),
+        Command::Silence(args) => silence::run(&common, &args),
+        Command::Collect(args) => collect::run(&common, &args),
         Command::Fix(args) => fix::run(&common, &args),
         Command::Undo(args) => undo::run(&common, &args),
         Command::Cleanup(args) => cleanup::run(&common, &args),

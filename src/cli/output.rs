@@ -114,6 +114,7 @@ fn text(report: &Report, open: &[&Problem], scope: &str) -> String {
             counted(left_out, "earlier resolved problem")
         ));
     }
+    parts.extend(report.silenced.iter().map(|problem| style.silenced(problem)));
     if !report.checked.is_empty() {
         parts.push(format!("Checked:\n{}", style.checks(&report.checked)));
     }
@@ -123,6 +124,8 @@ fn text(report: &Report, open: &[&Problem], scope: &str) -> String {
         parts.push(format!("These fail, but are within their holds or silenced: {}.\n", failing.join(", ")));
     }
     let end = report.input_ends.map(|end| format!("The input ends at {}.\n", clock(end))).unwrap_or_default();
+    let silenced = report.silenced.len();
+    let scope = if silenced == 0 { scope.into() } else { format!("{scope}, apart from {silenced} silenced") };
     parts.push(
         end + &match open.len() {
             0 => format!("No open problem {scope}.\n"),

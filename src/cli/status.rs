@@ -20,19 +20,30 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
 pub fn run(common: &Common, fail_on: FailOn) -> Result<ExitCode> {
-    let (settings, start) = (common.settings()?, Instant::now());
-    let report: Report = loop {
-        let answer = ask(&settings)?;
+    let report = wait_for_answer(&common.settings()?)?;
+    output::report(&report, &output::on_node(&report), common.format(), fail_on)
+}
+
+/// The report of the daemon that has this state directory, and of no other that may have the port.
+pub fn of_state_dir(settings: &Settings) -> Result<Report> {
+    let mut settings = settings.clone();
+    settings.http.listen = None;
+    wait_for_answer(&settings)
+}
+
+fn wait_for_answer(settings: &Settings) -> Result<Report> {
+    let start = Instant::now();
+    loop {
+        let answer = ask(settings)?;
         let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
         match head.split(' ').nth(1) {
-            Some("200") => break serde_json::from_str(body).context("the daemon's answer makes no sense")?,
+            Some("200") => return serde_json::from_str(body).context("the daemon's answer makes no sense"),
             // One that has just started needs a moment to read its sources.
             Some("503") if start.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(50)),
             Some("503") => bail!("the daemon cannot answer: {}", body.trim()),
             _ => bail!("something else than nodehound answers on http.listen"),
         }
-    };
-    output::report(&report, &output::on_node(&report), common.format(), fail_on)
+    }
 }
 
 /// Through the socket in the state directory, which only root may enter, or else over TCP.

@@ -254,7 +254,7 @@ impl Default for Network {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Kubernetes {
     pub enabled: bool,
     /// Used instead of the service account or the kubelet's kubeconfig.
@@ -265,11 +265,13 @@ pub struct Kubernetes {
     pub anonymous: bool,
     /// Whether the server's certificate goes unchecked.
     pub insecure: bool,
+    /// Whether the bulletin on the Node holds the lines and the fields behind each problem.
+    pub publish_evidence: bool,
 }
 
 impl Default for Kubernetes {
     fn default() -> Self {
-        Self { enabled: true, kubeconfig: None, server: None, anonymous: false, insecure: false }
+        Self { enabled: true, kubeconfig: None, server: None, anonymous: false, insecure: false, publish_evidence: true }
     }
 }
 

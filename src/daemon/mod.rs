@@ -13,6 +13,7 @@ mod routes;
 mod saver;
 mod scheduler;
 mod serve;
+mod silences;
 mod snapshots;
 mod standby;
 mod triggers;
@@ -42,6 +43,7 @@ enum Event {
     Kubernetes(Feedback),
     Repairs(fixer::Done),
     RepairLogChanged,
+    Silences(Vec<crate::model::Silence>),
     Reload,
     Stop,
     /// A daemon that does not stand by wants the state directory.

@@ -60,11 +60,14 @@ impl Publisher {
         self.collect_cursors(&mut monitor.engine.state);
         self.save_if_due(monitor);
         self.update_metrics(monitor, now);
+        let (blockers, silences) = (monitor.engine.reboot_blockers(now), monitor.engine.active_silences(now));
+        (monitor.metrics.reboot_blockers, monitor.metrics.silences) = (blockers.len(), silences.len());
 
         let engine = &monitor.engine;
         let is_unjoined = engine.awaits_joining(now);
         let held_back =
             || Check::new("reports", Outcome::Unknown, "held back until this node joins a cluster");
+        let silenced = if silences.is_empty() { Vec::new() } else { engine.diagnosis(now).silenced() };
         let state = State {
             is_ready: monitor.is_ready(),
             is_unjoined,
@@ -72,6 +75,10 @@ impl Publisher {
             identity: engine.identity(),
             layout: engine.layout(),
             problems: &engine.state.announced.problems().cloned().collect::<Vec<_>>(),
+            silences: &silences,
+            silenced: &silenced,
+            reboot_blockers: &blockers,
+            next_start: engine.next_start(),
             conditions: &monitor.metrics.conditions,
             checked: &monitor.checked().cloned().chain(is_unjoined.then(held_back)).collect::<Vec<_>>(),
             marks: engine.state.timeline.marks(),

@@ -17,7 +17,7 @@ use super::http::{self, Listen};
 use super::monitor::Monitor;
 use super::publish::Publisher;
 use super::workers::Workers;
-use super::{Event, Events, standby};
+use super::{Event, Events, silences, standby};
 use crate::config::Sources;
 use crate::engine::Setup;
 use crate::host::Root;
@@ -80,6 +80,7 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
     let mut saved = saved.with_context(|| format!("cannot read the state in {}", dir.path().display()))?;
     saved.npd.adopt(&setup.catalogue.npd, &boot_id(&root), Timestamp::now());
     let mut monitor = Monitor::new(setup, saved, Timestamp::now(), machine::uptime(&root));
+    monitor.engine.silences = silences::follow(dir.clone(), events.clone())?;
     let takers: Vec<_> = SINKS.iter().filter(|kind| kind.takes_changes).map(|kind| kind.name).collect();
     monitor.engine.state.outbox.serve(&takers);
     let (engine, to_loop) = (&monitor.engine, events.clone());
@@ -165,6 +166,10 @@ impl Daemon {
                 }
                 Ok(Event::RepairLogChanged) => {
                     self.fixer.forget();
+                    true
+                }
+                Ok(Event::Silences(silences)) => {
+                    self.monitor.engine.silences = silences;
                     true
                 }
                 Ok(Event::Reload) => {

@@ -30,6 +30,9 @@ struct Entry {
     /// Whether the summary has changed since it was last told.
     #[serde(default)]
     is_reworded: bool,
+    /// It is kept through a silence, so that its end is still announced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_silenced: bool,
 }
 
 fn total_count(problem: &Problem) -> u64 {
@@ -45,7 +48,12 @@ fn reads_differently(old: &Problem, new: &Problem) -> bool {
 
 impl Announced {
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {
-        self.0.iter().map(|entry| &entry.problem)
+        self.0.iter().filter(|entry| !entry.is_silenced).map(|entry| &entry.problem)
+    }
+
+    /// Those that were announced, and have been silenced since.
+    pub fn silenced(&self) -> impl Iterator<Item = &Problem> {
+        self.0.iter().filter(|entry| entry.is_silenced).map(|entry| &entry.problem)
     }
 
     /// Openings come before resolutions, so that a reader never sees a sick node with no problem.
@@ -73,6 +81,7 @@ impl Announced {
                     told_count: count,
                     rewordings: 0,
                     is_reworded: false,
+                    is_silenced: false,
                 });
                 continue;
             };
@@ -87,13 +96,21 @@ impl Announced {
             }
             let is_urgent = reads_differently(&entry.problem, &problem)
                 || (entry.is_reworded && entry.rewordings <= PROMPT_REWORDINGS);
-            if is_urgent || (paused && (entry.is_reworded || count > entry.told_count)) {
-                changes.push((ChangeKind::Updated, problem.clone()));
+            let is_back = std::mem::take(&mut entry.is_silenced);
+            if is_back || is_urgent || (paused && (entry.is_reworded || count > entry.told_count)) {
+                changes
+                    .push((if is_back { ChangeKind::Opened } else { ChangeKind::Updated }, problem.clone()));
                 (entry.told, entry.told_count, entry.is_reworded) = (now, count, false);
             }
             self.0.push(Entry { problem, ..entry });
         }
-        for Entry { mut problem, .. } in gone {
+        for entry in gone {
+            if diagnosis.is_silenced(&entry.problem) {
+                changes.extend((!entry.is_silenced).then(|| (ChangeKind::Silenced, entry.problem.clone())));
+                self.0.push(Entry { is_silenced: true, ..entry });
+                continue;
+            }
+            let mut problem = entry.problem;
             problem.explained_by = diagnosis.cause_of(&problem.reason).map(String::from);
             (problem.state, problem.resolved_at) = (State::Resolved, Some(now));
             changes.push((ChangeKind::Resolved, problem));

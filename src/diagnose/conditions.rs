@@ -6,18 +6,27 @@ use super::episode::{Basis, Episode};
 use super::{Context, Diagnosis, Timeline};
 use crate::model::{Condition, ConditionState, ConditionStatus, IMPORTED_VARIANT, Problem, Severity};
 
+/// Every open problem that rests on more than hints, before folding.
+pub(super) fn trusted<'a>(
+    timeline: &'a Timeline,
+    context: &Context<'a>,
+    at: Timestamp,
+) -> Vec<(&'a Episode, Problem)> {
+    let borrows_its_reason =
+        |episode: &Episode| episode.detail.variants.iter().any(|name| name == IMPORTED_VARIANT.0);
+    let trusted = timeline
+        .going_on(at, context)
+        .filter(|episode| episode.basis > Basis::Hint && !borrows_its_reason(episode));
+    Diagnosis::of(timeline, trusted.collect(), at, context).unfolded()
+}
+
 pub fn conditions(
     timeline: &Timeline,
     types: &[Condition],
     context: &Context<'_>,
     at: Timestamp,
 ) -> Vec<ConditionState> {
-    let borrows_its_reason =
-        |episode: &Episode| episode.detail.variants.iter().any(|name| name == IMPORTED_VARIANT.0);
-    let trusted = timeline
-        .going_on(at, context)
-        .filter(|episode| episode.basis > Basis::Hint && !borrows_its_reason(episode));
-    let open = Diagnosis::of(timeline, trusted.collect(), at, context).unfolded();
+    let open = trusted(timeline, context, at);
     let state = |condition: &Condition| {
         let sets_it = |(_, problem): &&(&Episode, Problem)| {
             let own = context.reasons.get(&problem.reason).and_then(|reason| reason.condition.as_ref());

@@ -1,6 +1,7 @@
 //! The diagnosis. Lines and probes' reports go into a [`Timeline`], and [`diagnose`] says what is
 //! wrong at a given moment. Nothing here does I/O or reads a clock.
 
+mod actions;
 mod announce;
 mod causes;
 mod conditions;
@@ -19,6 +20,7 @@ mod time;
 mod timeline;
 mod verdict;
 
+pub use actions::{needs_reboot, reboot_blockers, unfit};
 pub use announce::Announced;
 pub use conditions::conditions;
 pub use episode::{Basis, Episode};
@@ -30,7 +32,7 @@ pub use timeline::Timeline;
 pub use verdict::{Diagnosis, diagnose};
 
 use crate::config::Settings;
-use crate::model::{Fields, Reasons};
+use crate::model::{Fields, Reasons, Silence};
 
 /// Whether more is still to be learnt, which decides what becomes of a hold that is not yet served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +53,13 @@ pub struct Context<'a> {
     pub input: Input,
     /// The values of the node that templates may use, such as its name and its units.
     pub vocabulary: &'a Fields,
+    /// The timed silences. Those of the configuration are in `settings`.
+    pub silences: &'a [Silence],
 }
 
 impl<'a> Context<'a> {
     pub fn new(reasons: &'a Reasons, settings: &'a Settings) -> Self {
         static NONE: Fields = Fields::new();
-        Self { reasons, settings, input: Input::Continues, vocabulary: &NONE }
+        Self { reasons, settings, input: Input::Continues, vocabulary: &NONE, silences: &[] }
     }
 }

@@ -29,6 +29,10 @@ pub struct Diagnosis<'a> {
     open: Vec<bool>,
     /// The episodes of each reason and subject that is not silenced, the most trusted first.
     groups: Vec<Vec<usize>>,
+    /// The groups under a timed silence, with the symptoms that only they explain.
+    muted: Vec<Vec<usize>>,
+    /// The groups that the configuration silences.
+    dropped: Vec<Vec<usize>>,
 }
 
 pub fn diagnose<'a>(timeline: &'a Timeline, context: &Context<'a>, at: Timestamp) -> Diagnosis<'a> {
@@ -96,9 +100,11 @@ impl<'a> Diagnosis<'a> {
         let is_open =
             |episode: &&Episode| episode.has_served_hold() || timeline.is_waived(episode, at, context);
         let open = episodes.iter().map(is_open).collect();
-        let mut diagnosis = Self { timeline, context: *context, episodes, open, groups: Vec::new() };
+        let (groups, muted, dropped) = Default::default();
+        let mut diagnosis = Self { timeline, context: *context, episodes, open, groups, muted, dropped };
         diagnosis.open_causes();
         diagnosis.group();
+        diagnosis.mute(at);
         diagnosis
     }
 
@@ -157,10 +163,52 @@ impl<'a> Diagnosis<'a> {
                 None => self.groups.push(vec![index]),
             }
         }
-        self.groups.retain(|group| {
+        (self.dropped, self.groups) = std::mem::take(&mut self.groups).into_iter().partition(|group| {
             let Episode { reason, subject, .. } = self.episodes[group[0]];
-            !self.context.settings.silence.iter().any(|silence| silence.covers(reason, subject))
+            self.context.settings.silence.iter().any(|silence| silence.covers(reason, subject))
         });
+    }
+
+    /// Whoever silences a problem means what was shown as that problem, so its symptoms go with it.
+    fn mute(&mut self, at: Timestamp) {
+        let is_covered = |group: &[usize]| {
+            let Episode { reason, subject, .. } = self.episodes[group[0]];
+            self.context
+                .silences
+                .iter()
+                .any(|silence| silence.is_active(at) && silence.covers(reason, subject))
+        };
+        let covered: Vec<_> = self.groups.iter().filter(|group| is_covered(group)).collect();
+        if covered.is_empty() {
+            return;
+        }
+        let others = self.groups.iter().filter(|group| !is_covered(group) && self.is_root(group));
+        let still_explained: Vec<_> = others.flat_map(|root| self.symptoms_of(root)).collect();
+        let symptoms = covered.iter().flat_map(|cause| self.symptoms_of(cause));
+        let symptoms: Vec<_> = symptoms.filter(|group| !still_explained.contains(group)).collect();
+        let is_muted = |group: &Vec<usize>| is_covered(group) || symptoms.contains(&group.as_slice());
+        (self.muted, self.groups) = self.groups.iter().cloned().partition(is_muted);
+    }
+
+    fn is_root(&self, group: &[usize]) -> bool {
+        !self.groups.iter().any(|cause| self.group_explains(cause, group))
+    }
+
+    /// The open problems under a timed silence.
+    pub fn silenced(&self) -> Vec<Problem> {
+        let (groups, muted, dropped) = (self.muted.clone(), Vec::new(), Vec::new());
+        Self { episodes: self.episodes.clone(), open: self.open.clone(), groups, muted, dropped, ..*self }
+            .problems()
+    }
+
+    /// Whether `problem` is still open, under a silence of either kind.
+    pub fn is_silenced(&self, problem: &Problem) -> bool {
+        self.muted.iter().chain(&self.dropped).any(|group| {
+            let Episode { reason, subject, .. } = self.episodes[group[0]];
+            let is_same_subject =
+                *subject == problem.subject || subject.is_empty() || problem.subject.is_empty();
+            *reason == problem.reason && is_same_subject && self.is_group_open(group)
+        })
     }
 
     fn is_group_open(&self, group: &[usize]) -> bool {
@@ -186,11 +234,8 @@ impl<'a> Diagnosis<'a> {
     }
 
     pub(super) fn problems_where(&self, is_wanted: impl Fn(&[usize]) -> bool) -> Vec<Problem> {
-        let is_root = |group: &&Vec<usize>| {
-            self.is_group_open(group)
-                && is_wanted(group)
-                && !self.groups.iter().any(|cause| self.group_explains(cause, group))
-        };
+        let is_root =
+            |group: &&Vec<usize>| self.is_group_open(group) && is_wanted(group) && self.is_root(group);
         let mut problems: Vec<_> =
             self.groups.iter().filter(is_root).filter_map(|root| self.with_symptoms(root)).collect();
         problems.sort_by_key(|problem| (Reverse(problem.severity), problem.first_seen));
@@ -245,8 +290,7 @@ impl<'a> Diagnosis<'a> {
     /// The reason of the problem under which the open `reason` is folded, if it is.
     pub fn cause_of(&self, reason: &str) -> Option<&'a str> {
         let is_it = |group: &&[usize]| self.episodes[group[0]].reason == reason && self.is_group_open(group);
-        let is_root =
-            |group: &&Vec<usize>| !self.groups.iter().any(|cause| self.group_explains(cause, group));
+        let is_root = |group: &&Vec<usize>| self.is_root(group);
         let root =
             self.groups.iter().filter(is_root).find(|root| self.symptoms_of(root).iter().any(is_it))?;
         Some(&self.episodes[root[0]].reason)

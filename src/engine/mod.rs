@@ -16,7 +16,10 @@ use crate::diagnose::{self, Basis, Context, Diagnosis, Input};
 use crate::fix::Job;
 use crate::host::{Layout, vocabulary};
 use crate::model::text::clean_line;
-use crate::model::{ApiView, Check, ConditionState, Fault, Fields, NodeIdentity, ProbeReport, Signal};
+use crate::model::{
+    ApiView, Check, ConditionState, Fault, Fields, NextStart, NodeIdentity, ProbeReport, Problem, Report,
+    Signal, Silence,
+};
 use crate::probe::{self, Known, Logged, PROBES};
 use crate::source::{FOLLOWERS, Health};
 use crate::store::Checkpoint;
@@ -59,6 +62,8 @@ pub struct Engine {
     pub setup: Setup,
     /// All that outlasts a restart.
     pub state: Checkpoint,
+    /// The timed silences, of which some may be over.
+    pub silences: Vec<Silence>,
     input: Input,
     identity: NodeIdentity,
     layout: Option<Layout>,
@@ -72,11 +77,16 @@ pub struct Engine {
 impl Engine {
     pub fn new(setup: Setup, state: Checkpoint, input: Input) -> Self {
         let (identity, layout, vocabulary, api, reports, health) = Default::default();
-        Self { setup, state, input, identity, layout, vocabulary, api, reports, health }
+        Self { setup, state, silences: Vec::new(), input, identity, layout, vocabulary, api, reports, health }
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { input: self.input, vocabulary: &self.vocabulary, ..self.setup.context() }
+        Context {
+            input: self.input,
+            vocabulary: &self.vocabulary,
+            silences: &self.silences,
+            ..self.setup.context()
+        }
     }
 
     pub fn identity(&self) -> &NodeIdentity {
@@ -183,12 +193,33 @@ impl Engine {
     }
 
     pub fn conditions(&self, at: Timestamp) -> Vec<ConditionState> {
-        diagnose::conditions(
-            &self.state.timeline,
-            &self.setup.catalogue.condition_types(),
-            &self.context(),
-            at,
-        )
+        let (timeline, context) = (&self.state.timeline, &self.context());
+        let mut conditions =
+            diagnose::conditions(timeline, &self.setup.catalogue.condition_types(), context, at);
+        if self.setup.settings.rules.built_in {
+            let needs_reboot = diagnose::needs_reboot(timeline, self.next_start(), context, at);
+            conditions.extend([diagnose::unfit(&conditions), needs_reboot]);
+        }
+        conditions
+    }
+
+    pub fn next_start(&self) -> NextStart {
+        self.report(probe::preflight::KIND.name).map_or(NextStart::Unknown, probe::preflight::next_start)
+    }
+
+    pub fn reboot_blockers(&self, at: Timestamp) -> Vec<Problem> {
+        diagnose::reboot_blockers(&self.state.timeline, &self.context(), at)
+    }
+
+    pub fn active_silences(&self, at: Timestamp) -> Vec<Silence> {
+        self.silences.iter().filter(|silence| silence.is_active(at)).cloned().collect()
+    }
+
+    /// The document that `check` gives.
+    pub fn verdict(&self, at: Timestamp) -> Report {
+        let diagnosis = self.diagnosis(at);
+        Report::new(self.identity.name.clone(), diagnosis.problems(), self.checked().cloned().collect())
+            .with_silences(&self.active_silences(at), diagnosis.silenced())
     }
 
     /// The repairs that the probes' latest looks call for, whether or not their problems are folded.

@@ -17,7 +17,7 @@ use crate::probe::{Known, PROBES, ProbeKind, identity};
 use crate::sink::kubernetes;
 use crate::source::journal::JournalFollower;
 use crate::source::{self, Follower, Start};
-use crate::store::{Checkpoint, StateDir};
+use crate::store::{Checkpoint, StateDir, silences};
 
 /// A log that grows faster than it can be read must not keep a person waiting.
 const READING_TIMEOUT: Duration = Duration::from_secs(20);
@@ -51,6 +51,7 @@ pub fn recalled(saved: &Checkpoint) -> Known {
 /// Gives an engine that knows how the node is, and the moment at which it is so.
 pub fn look(root: &Root, setup: &Setup, saved: &Checkpoint) -> (Engine, Timestamp) {
     let mut engine = Engine::new(setup.clone(), Checkpoint::default(), Input::EndsNow);
+    engine.silences = silences::read_or_none(&saved_state(root, &setup.settings).0);
     // A pod may need the journal for the node's hostname, and a copy needs it for its time.
     let newest_entry = (!root.is_own()).then(|| newest_entry(root, setup)).flatten();
     let node = Arc::new(Snapshot::take(root, &setup.settings, newest_entry.as_ref()));

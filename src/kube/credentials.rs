@@ -71,17 +71,23 @@ pub fn for_node(
 
 /// What kubectl would use. Its exec plugins may talk to the person at the terminal.
 pub fn for_caller(settings: &Kubernetes) -> Result<Vec<Route>> {
+    for_context(settings, None)
+}
+
+/// The same with another `context` of the kubeconfig than the current one.
+pub fn for_context(settings: &Kubernetes, context: Option<&str>) -> Result<Vec<Route>> {
     let (kubeconfig, identity) = match &settings.kubeconfig {
         Some(path) => (Kubeconfig::read_from(path), path.display().to_string()),
         None => (Kubeconfig::read(), "your kubeconfig".into()),
     };
-    let kubeconfig = match (kubeconfig, Pod::from_env()) {
+    let mut kubeconfig = match (kubeconfig, Pod::from_env().filter(|_| context.is_none())) {
         (Ok(kubeconfig), _) => kubeconfig,
         (Err(_), Some(pod)) if settings.kubeconfig.is_none() && std::env::var_os("KUBECONFIG").is_none() => {
             return from_service_account(&Root::own(), settings, None, &pod);
         }
         (Err(error), _) => bail!("{}; set KUBECONFIG to the cluster's kubeconfig", first_line(&error)),
     };
+    kubeconfig.current_context = context.map(String::from).or(kubeconfig.current_context);
     let (mut cluster, user) = current(&kubeconfig).with_context(|| format!("cannot use {identity}"))?;
     cluster.server = settings.server.clone().or(cluster.server);
     Ok(vec![Route::new(config(cluster, user).with_context(|| format!("cannot use {identity}"))?, &identity)])

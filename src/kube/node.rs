@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Api, Error, Optional, Patch, segment};
-use crate::model::Condition;
+use crate::model::{Bulletin, Condition};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -26,6 +26,8 @@ pub struct Metadata {
 struct Annotations {
     #[serde(rename = "nodehound.io/pause-repairs")]
     pause_repairs: Option<String>,
+    #[serde(rename = "nodehound.io/bulletin")]
+    bulletin: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -52,6 +54,8 @@ struct NodeInfo {
     system_uuid: String,
     #[serde(rename = "bootID")]
     boot_id: String,
+    #[serde(rename = "operatingSystem")]
+    operating_system: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +92,14 @@ impl Node {
         self.metadata.annotations.pause_repairs.as_ref().is_some_and(|value| value != "false")
     }
 
+    pub fn bulletin(&self) -> Option<Result<Bulletin, String>> {
+        self.metadata.annotations.bulletin.as_deref().map(Bulletin::parse)
+    }
+
+    pub fn runs_windows(&self) -> bool {
+        self.status.node_info.operating_system == "windows"
+    }
+
     pub fn machine_id(&self) -> Option<String> {
         id(&self.status.node_info.machine_id)
     }
@@ -112,19 +124,32 @@ pub fn list(api: &Api) -> Result<Vec<Node>, Error> {
 }
 
 /// Only a strategic merge leaves the other conditions, such as `Ready`, in place.
-fn patch_conditions(api: &Api, name: &str, conditions: &Value) -> Result<Option<Node>, Error> {
+fn patch_conditions(
+    api: &Api,
+    name: &str,
+    conditions: &Value,
+    bulletin: Option<String>,
+) -> Result<Option<Node>, Error> {
     let path = format!("/api/v1/nodes/{}/status", segment(name));
-    api.patch(&path, Patch::Strategic, &json!({"status": {"conditions": conditions}})).optional()
+    // The status subresource takes annotations too, so the bulletin needs no further right or write.
+    let patch = json!({"metadata": {"annotations": {Bulletin::ANNOTATION: bulletin}}, "status": {"conditions": conditions}});
+    api.patch(&path, Patch::Strategic, &patch).optional()
 }
 
-pub fn set_conditions(api: &Api, name: &str, conditions: &[NodeCondition]) -> Result<Option<Node>, Error> {
-    patch_conditions(api, name, &json!(conditions))
+pub fn set_conditions(
+    api: &Api,
+    name: &str,
+    conditions: &[NodeCondition],
+    bulletin: Option<&Bulletin>,
+) -> Result<Option<Node>, Error> {
+    patch_conditions(api, name, &json!(conditions), bulletin.map(Bulletin::encode))
 }
 
+/// The bulletin goes with them.
 pub fn remove_conditions(api: &Api, name: &str, types: &[Condition]) -> Result<Option<Node>, Error> {
     let removals: Vec<_> =
         types.iter().map(|condition| json!({"type": condition, "$patch": "delete"})).collect();
-    patch_conditions(api, name, &json!(removals))
+    patch_conditions(api, name, &json!(removals), None)
 }
 
 /// The API keeps whole seconds.

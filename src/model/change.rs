@@ -11,6 +11,8 @@ pub enum ChangeKind {
     Opened,
     Updated,
     Resolved,
+    /// The problem goes on, but is not reported until its silence ends.
+    Silenced,
     FixPlanned,
     Fixed,
     /// The repair was refused, failed or was rolled back.
@@ -23,6 +25,7 @@ impl ChangeKind {
             Self::Opened => "opened",
             Self::Updated => "updated",
             Self::Resolved => "resolved",
+            Self::Silenced => "silenced",
             Self::FixPlanned => "fix-planned",
             Self::Fixed => "fixed",
             Self::FixFailed => "fix-failed",

@@ -17,6 +17,10 @@ impl Condition {
     pub const MACHINE: Self = Self(Cow::Borrowed("MachineProblem"));
     /// The conditions that `rules/00-conditions.toml` declares, in its order.
     pub const BUILT_IN: [Self; 4] = [Self::CNI, Self::IDENTITY, Self::KUBELET_OR_RUNTIME, Self::MACHINE];
+    pub const UNFIT: Self = Self(Cow::Borrowed("NodeUnfit"));
+    pub const NEEDS_REBOOT: Self = Self(Cow::Borrowed("NeedsReboot"));
+    /// The conditions for controllers to act on. They follow from the others, so no reason names them.
+    pub const FOR_CONTROLLERS: [Self; 2] = [Self::UNFIT, Self::NEEDS_REBOOT];
     /// A source that every condition depends on names this one, since it cannot know the user's.
     pub const EVERY: Self = Self(Cow::Borrowed("*"));
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::text::clean_line;
-use super::{BeganAfter, Change, Check, Mark, PodRef, Severity};
+use super::text::{clean_block, clean_line, printable, shorten};
+use super::{BeganAfter, Change, Check, Mark, PodRef, Severity, Silence};
 
 /// The version of every JSON document that nodehound prints.
 pub const SCHEMA: u32 = 1;
@@ -89,6 +89,28 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.reason, &self.subject) == (&other.reason, &other.subject)
+    }
+
+    /// Makes a problem that another machine has put into words safe for a terminal.
+    pub fn defuse(&mut self) {
+        fn line(text: &mut String) {
+            *text = shorten(&printable(text), 2000).into_owned();
+        }
+        let of_pods = self.pods.iter_mut().flat_map(|pod| [&mut pod.namespace, &mut pod.name, &mut pod.uid]);
+        let of_change = self.began_after.iter_mut().map(|began| &mut began.change.summary);
+        let of_symptoms = self.explains.iter_mut().map(|symptom| &mut symptom.reason);
+        let own = [&mut self.reason, &mut self.subject, &mut self.summary].into_iter();
+        own.chain(self.fields.values_mut()).chain(of_pods).chain(of_change).chain(of_symptoms).for_each(line);
+        self.advice = self.advice.lines().map(printable).collect::<Vec<_>>().join("\n");
+        for Evidence { source, text } in &mut self.evidence {
+            line(source);
+            *text = clean_block(text, 2000);
+        }
+        (self.node, self.nodes, self.explained_by) = Default::default();
+    }
+
     /// The summary with the change that the problem began after, for outputs of a single line.
     pub fn headline(&self) -> String {
         match &self.began_after {
@@ -116,6 +138,12 @@ pub struct Report {
     /// In `history`, the repairs that were made or refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Change>,
+    /// The silences that are set. `history` also has those that are over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silences: Vec<Silence>,
+    /// The problems that are open under those silences.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silenced: Vec<Problem>,
 }
 
 impl Report {
@@ -129,5 +157,11 @@ impl Report {
             checked: checked.into_iter().map(clean).collect(),
             ..Self::default()
         }
+    }
+
+    /// Adds the silences, each with a row among what was checked, and the problems that they cover.
+    pub fn with_silences(mut self, silences: &[Silence], silenced: Vec<Problem>) -> Self {
+        self.checked.extend(Self::new(None, Vec::new(), silences.iter().map(Silence::row).collect()).checked);
+        Self { silences: silences.to_vec(), silenced, ..self }
     }
 }

@@ -60,6 +60,16 @@ pub struct Wording {
     pub advice: Option<String>,
 }
 
+/// What a reboot does to a node that has a problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reboot {
+    Cures,
+    /// The node would not come back, or its pods would not.
+    Unsafe,
+    Neither,
+}
+
 #[derive(Clone, Debug)]
 pub struct Reason {
     pub name: String,
@@ -79,6 +89,7 @@ pub struct Reason {
     pub close_after: Duration,
     /// Whether one line shows a state that stays, so that it explains failures long after that line.
     pub lasting: bool,
+    pub reboot: Option<Reboot>,
 }
 
 impl Reason {
@@ -97,6 +108,7 @@ impl Reason {
             hold: Hold::NONE,
             close_after: Duration::ZERO,
             lasting: false,
+            reboot: None,
         }
     }
 }

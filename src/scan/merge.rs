@@ -38,7 +38,7 @@ pub fn by_cause(mut report: Report) -> Report {
 }
 
 /// The summary without what differs from node to node: the names of the node and its pod, and numbers.
-fn cause(problem: &Problem) -> String {
+pub fn cause(problem: &Problem) -> String {
     let pod = problem.fields.get("pod").map(|pod| pod.rsplit('/').next().unwrap_or(pod));
     let names = pod.into_iter().chain(problem.node.iter().flat_map(|node| [node, first_label(node)]));
     let summary = names

@@ -2,6 +2,7 @@
 //! known which node and which year each log is of, so the signals are kept until all have been read.
 
 mod collect;
+mod collected;
 mod copies;
 mod dmesg;
 mod merge;
@@ -17,7 +18,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::collect::Collector;
-pub use self::merge::by_cause;
+use self::collected::Archives;
+pub use self::merge::{by_cause, cause};
 pub use self::objects::Objects;
 use self::replay::Bundle;
 use self::store::Store;
@@ -59,10 +61,18 @@ pub fn diagnose(paths: &[PathBuf], setup: &Setup, threads: usize) -> Result<Scan
     let mut logs: Vec<_> = others.into_iter().chain([own]).flat_map(Collector::into_logs).collect();
     // One thread has read all the logs of a file, in order, and the sort is stable.
     logs.sort_by(|a, b| a.summary.name.cmp(&b.summary.name));
+    let archives = Archives::among(logs.iter().map(|log| &log.summary));
+    for log in logs.iter_mut().filter(|log| archives.hold(&log.summary.name)) {
+        let Summary { name, lines, unread, .. } = std::mem::take(&mut log.summary);
+        (log.summary, log.signals) = (Summary { name, lines, unread, ..Summary::default() }, Vec::new());
+    }
     let summaries = || logs.iter().map(|log| &log.summary);
     let bundle = Bundle::new(&logs);
-    let (roots, unstaged) = copies.roots();
+    let (mut roots, unstaged) = copies.roots();
+    roots.retain(|root| !archives.hold(&root.name));
     let (mut report, nodes) = bundle.diagnose(&store, &roots, setup, threads)?;
+    let (is_all, nodes) = (nodes == 0 && report.problems.is_empty(), nodes + archives.count());
+    archives.add_to(&mut report, is_all, &setup.settings);
 
     let unread: BTreeSet<_> = summaries().flat_map(|log| &log.unread).chain(&unstaged).collect();
     let faults = unread.iter().take(MAX_LISTED).map(|unread| unreadable(&unread.source, &unread.error));

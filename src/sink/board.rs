@@ -41,7 +41,8 @@ impl Board {
 impl Sink for Arc<Mutex<Board>> {
     fn deliver(&mut self, state: &State<'_>, _: &[Numbered]) {
         let report =
-            Report::new(state.identity.name.clone(), state.problems.to_vec(), state.checked.to_vec());
+            Report::new(state.identity.name.clone(), state.problems.to_vec(), state.checked.to_vec())
+                .with_silences(state.silences, state.silenced.to_vec());
         let board = Board {
             beat: Instant::now(),
             ready: state.is_ready,

@@ -29,6 +29,8 @@ pub struct Metrics {
     pub api_requests: BTreeMap<&'static str, u64>,
     pub delivery_failures: BTreeMap<&'static str, u64>,
     pub undelivered: usize,
+    pub reboot_blockers: usize,
+    pub silences: usize,
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -45,6 +47,12 @@ impl Page {
         let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
         samples.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
         self.0.register(name, help, family);
+    }
+
+    fn count(&mut self, name: &str, help: &str, value: usize) {
+        let gauge = Gauge::<i64>::default();
+        gauge.set(value as i64);
+        self.0.register(name, help, gauge);
     }
 
     fn counter(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels, u64)>) {
@@ -134,6 +142,12 @@ impl Metrics {
             })
         });
         page.gauge("condition", "1 for the status that each Node condition has", conditions);
+        page.count(
+            "reboot_blockers",
+            "Problems with which the node would not come back",
+            self.reboot_blockers,
+        );
+        page.count("silences", "Timed silences that are set", self.silences);
         let occurrences =
             self.occurrences.iter().map(|(reason, count)| (vec![label("reason", reason)], *count));
         page.counter(
@@ -183,8 +197,6 @@ impl Metrics {
         page.counter("api_requests", "Requests to the API server", requests);
         let failures = self.delivery_failures.iter().map(|(sink, count)| (vec![label("sink", sink)], *count));
         page.counter("delivery_failures", "Failures to report or to save", failures);
-        let undelivered = Gauge::<i64>::default();
-        undelivered.set(self.undelivered as i64);
-        page.0.register("undelivered_changes", "Changes that wait for the API server", undelivered);
+        page.count("undelivered_changes", "Changes that wait for the API server", self.undelivered);
     }
 }

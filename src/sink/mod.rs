@@ -16,7 +16,7 @@ use anyhow::Result;
 
 use crate::config::Settings;
 use crate::host::{Layout, Root};
-use crate::model::{Check, ConditionState, Mark, NodeIdentity, Problem};
+use crate::model::{Check, ConditionState, Mark, NextStart, NodeIdentity, Problem, Silence};
 use crate::npd::{ConditionRecord, Ledger};
 use crate::store::{Checkpoint, Numbered, StateDir};
 
@@ -67,6 +67,11 @@ pub struct State<'a> {
     pub identity: &'a NodeIdentity,
     pub layout: Option<&'a Layout>,
     pub problems: &'a [Problem],
+    /// The timed silences that are set, and the problems that are open under them.
+    pub silences: &'a [Silence],
+    pub silenced: &'a [Problem],
+    pub reboot_blockers: &'a [Problem],
+    pub next_start: NextStart,
     /// This is empty until the daemon is ready and the node has joined.
     pub conditions: &'a [ConditionState],
     pub checked: &'a [Check],

@@ -17,6 +17,9 @@ impl Sink for StatusLine {
             [only] => format!("{}: {}", only.reason, only.headline()),
             [first, rest @ ..] => format!("{}: {} (and {} more)", first.reason, first.headline(), rest.len()),
         };
+        if !state.silenced.is_empty() {
+            status += &format!("; {} silenced", state.silenced.len());
+        }
         if state.is_reload_refused {
             status += "; the last reload was refused";
         }

@@ -4,6 +4,7 @@ mod checkpoint;
 mod history;
 mod lock;
 mod outbox;
+pub mod silences;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};

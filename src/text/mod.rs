@@ -3,6 +3,7 @@
 mod diff;
 mod dumps;
 mod lazy_regex;
+mod random;
 mod redact;
 mod settings;
 
@@ -12,6 +13,7 @@ use std::fmt::Write;
 pub use diff::diff;
 pub use dumps::without_dumps;
 pub use lazy_regex::LazyRegex;
+pub use random::without_random_words;
 pub use redact::{REDACTED, redact};
 pub use settings::mask_values;
 

@@ -10,7 +10,7 @@ use crate::model::{Check, Condition, Fault, Outcome, Severity, variant};
 
 pub const NAME: &str = "node conditions";
 /// About three missed heartbeats.
-const STALE_AFTER: SignedDuration = SignedDuration::from_mins(15);
+pub const STALE_AFTER: SignedDuration = SignedDuration::from_mins(15);
 
 struct Sighting<'a> {
     node: &'a str,
@@ -26,6 +26,16 @@ fn heartbeat(condition: &NodeCondition) -> String {
     condition.last_heartbeat_time.map_or("never".into(), |time| time.to_string())
 }
 
+/// The reason of the problem behind a condition that is not `False`.
+pub fn reason_in(condition: &NodeCondition) -> &str {
+    match condition.reason.as_str() {
+        _ if condition.status != "True" => Fault::UNREADABLE,
+        // Anyone who may write a Node chooses this text.
+        reason if !reason.is_empty() && reason.bytes().all(|byte| byte.is_ascii_alphanumeric()) => reason,
+        _ => &condition.r#type,
+    }
+}
+
 /// `abandoned` are the Nodes that are known to have no machine behind them.
 pub(super) fn inspect(
     nodes: &[Node],
@@ -39,15 +49,7 @@ pub(super) fn inspect(
     for node in nodes {
         let name = &node.metadata.name;
         for condition in node.own_conditions(types).filter(|condition| condition.status != "False") {
-            let reason = match condition.reason.as_str() {
-                _ if condition.status != "True" => Fault::UNREADABLE,
-                // Anyone who may write a Node chooses this text.
-                reason if !reason.is_empty() && reason.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
-                    reason
-                }
-                _ => &condition.r#type,
-            };
-            let sightings = reasons.entry(reason).or_default();
+            let sightings = reasons.entry(reason_in(condition)).or_default();
             if sightings.last().is_none_or(|last| last.node != name) {
                 sightings.push(Sighting { node: name, condition, stale: is_stale(condition, now) });
             }

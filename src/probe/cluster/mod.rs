@@ -5,6 +5,7 @@ pub mod crd_status;
 pub mod duplicates;
 pub mod flannel;
 pub mod last_applied;
+pub mod readiness;
 pub mod served;
 #[cfg(test)]
 mod tests;
@@ -50,6 +51,7 @@ impl Audit {
         }
         if let Some(nodes) = audit.allowed("nodes", node::list(api))? {
             let stale = duplicates::inspect(api, &nodes, &mut audit);
+            readiness::inspect(&nodes, &stale, &mut audit);
             conditions::inspect(&nodes, conditions, &stale, Timestamp::now(), &mut audit);
         }
         last_applied::inspect(api, &mut audit)?;
@@ -94,7 +96,7 @@ impl Audit {
 }
 
 /// The first few of `names`.
-fn some_of(names: &[String]) -> String {
+pub fn some_of(names: &[String]) -> String {
     const SHOWN: usize = 5;
     match names.split_at_checked(SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),

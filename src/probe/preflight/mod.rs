@@ -25,7 +25,7 @@ pub use self::ask::kubelet_release;
 use self::boot::Boot;
 pub use self::findings::Findings;
 pub use self::question::Question;
-pub use self::watch::KIND;
+pub use self::watch::{KIND, next_start};
 use crate::model::Outcome;
 
 pub fn judge(question: &Question<'_>) -> Findings {

@@ -8,10 +8,11 @@ use super::findings::{REASONS, Repeated};
 use super::question::is_volatile;
 use super::{Question, credential, judge};
 use crate::host::{Root, Snapshot, process};
-use crate::model::{Check, Fault, Outcome, ProbeReport, Severity, Wait};
+use crate::model::{Check, Fault, NextStart, Outcome, ProbeReport, Severity, Wait};
 use crate::probe::{Look, Next, Probe, ProbeKind};
 
 const ROW: &str = "next start";
+const FROM_POD: &str = "judged as far as a pod can see";
 /// A program that has run for less than this may be about to exit, which is for its own probe to report.
 const START_GRACE_PERIOD: Duration = Duration::from_secs(10);
 
@@ -46,6 +47,16 @@ fn uptime(Snapshot { root, layout, .. }: &Snapshot) -> Option<Duration> {
     process::clock(root)?.checked_sub(kubelet.max(start(layout.runtime.pid, layout.runtime.started)?))
 }
 
+/// How far the look that gave `report` has judged the next start.
+pub fn next_start(report: &ProbeReport) -> NextStart {
+    match report.checked.iter().find(|row| row.name == ROW) {
+        Some(row) if row.detail == FROM_POD => NextStart::JudgedFromPod,
+        // A flaw that has not yet served its hold is no problem so far, but nor has the node passed.
+        Some(row) if row.outcome == Outcome::Found => NextStart::Judged,
+        _ => NextStart::Unknown,
+    }
+}
+
 impl Probe for Watch {
     fn look(&mut self, look: &Look<'_>, report: &mut ProbeReport) -> Next {
         let Snapshot { root, layout, .. } = look.node;
@@ -64,6 +75,7 @@ impl Probe for Watch {
         let first = self.faults.first().and_then(|fault| fault.fields.get("flaw"));
         report.checked.push(match first {
             Some(flaw) => Check::new(ROW, Outcome::Fail, flaw),
+            None if !root.is_own() => Check::new(ROW, Outcome::Found, FROM_POD),
             None => Check::new(ROW, Outcome::Found, "`nodehound preflight` judges it in full"),
         });
         Next { watch: self.directories(root), ..Next::default() }

@@ -1,4 +1,4 @@
-//! Keeps the Node's conditions current, and tells the daemon what the Node looks like.
+//! Keeps the Node's conditions and its bulletin current, and tells the daemon what the Node looks like.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::{Feedback, Wanted};
 use crate::kube::node::{self, Node, NodeCondition, whole_seconds};
 use crate::kube::{Api, Error};
 use crate::model::text::{clean_block, clean_line};
-use crate::model::{ApiView, Condition, ConditionState, ConditionStatus, Presence, Readiness};
+use crate::model::{ApiView, Bulletin, Condition, ConditionState, ConditionStatus, Presence, Readiness};
 
 /// A faster heartbeat would use up the budget for requests, and so delay a change.
 const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(30);
@@ -22,6 +22,9 @@ const ABSENT: Duration = Duration::from_secs(25);
 /// How often to read a Node that is not Ready, so that its recovery is seen. It is slower than the
 /// budget for requests refills, so it never delays a write.
 const NOT_READY: Duration = Duration::from_secs(20);
+/// News that is only in the bulletin waits this long after the last request. It too is slower than
+/// the budget refills, so a pod's log cannot delay a condition.
+const BULLETIN_PAUSE: Duration = Duration::from_secs(20);
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// What the server holds, as far as we know.
@@ -50,6 +53,8 @@ pub struct Conditions {
     /// When each status began, which may be long before the server can be told.
     since: BTreeMap<Condition, (ConditionStatus, Timestamp)>,
     known: Option<Known>,
+    /// The bulletin that the server holds, as far as we know.
+    bulletin: Option<Bulletin>,
     answered: Question,
     /// When to read the Node again, while it is not Ready.
     read_again: Option<Instant>,
@@ -97,6 +102,9 @@ impl Conditions {
         let age =
             heartbeat.map_or(Duration::ZERO, |heartbeat| asked.duration_since(heartbeat).unsigned_abs());
         self.remember(conditions, age, turn);
+        if presence != Presence::Unknown {
+            self.bulletin = node.as_ref().and_then(Node::bulletin).and_then(Result::ok);
+        }
         self.show(turn, asked, presence, node.as_ref())
     }
 
@@ -105,7 +113,10 @@ impl Conditions {
         let entries: Vec<_> = turn.wanted.conditions.iter().map(|state| self.entry(state)).collect();
         // A write that fails may still have happened, so the Node has to be read again.
         self.known = None;
-        let node = node::set_conditions(turn.api, turn.node, &entries)?;
+        let mut bulletin = turn.wanted.bulletin.clone();
+        bulletin.iter_mut().for_each(|bulletin| bulletin.time = whole_seconds(asked));
+        let node = node::set_conditions(turn.api, turn.node, &entries, bulletin.as_ref())?;
+        self.bulletin = bulletin;
         self.remember(node.is_some().then_some(entries), Duration::ZERO, turn);
         self.show(
             turn,
@@ -191,7 +202,9 @@ impl Conditions {
                 None => Some(now),
             }
         });
-        changes.chain([known.expires]).min()
+        let is_news = |new: &Bulletin| self.bulletin.as_ref().is_none_or(|held| held.differs_from(new));
+        let has_news = known.conditions.is_some() && wanted.bulletin.as_ref().is_some_and(is_news);
+        changes.chain(has_news.then(|| known.at + BULLETIN_PAUSE)).chain([known.expires]).min()
     }
 }
 

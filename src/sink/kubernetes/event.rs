@@ -137,6 +137,7 @@ impl Event<'_> {
             ChangeKind::Opened | ChangeKind::Updated => &self.change.problem.reason,
             ChangeKind::Resolved if self.change.problem.explained_by.is_some() => "ProblemExplained",
             ChangeKind::Resolved => "ProblemResolved",
+            ChangeKind::Silenced => "ProblemSilenced",
             ChangeKind::FixPlanned => "RepairPlanned",
             ChangeKind::Fixed => "Repaired",
             ChangeKind::FixFailed => "RepairFailed",
@@ -163,6 +164,9 @@ impl Event<'_> {
             }
             (None, Some(cause)) => {
                 compose(&format!("{reason} goes on, and is now known to come from {cause}"), [])
+            }
+            (None, None) if self.change.change == ChangeKind::Silenced => {
+                compose(&format!("{reason} goes on, but has been silenced: {summary}"), [])
             }
             (None, None) => compose(&format!("{reason} is over. It was: {summary}"), []),
         }

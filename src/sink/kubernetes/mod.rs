@@ -22,7 +22,7 @@ pub use self::sink::{KIND, ask};
 use crate::config;
 use crate::host::Root;
 use crate::kube::{self, credentials::Pod};
-use crate::model::{ApiView, Change, ConditionState, ProbeReport, Problem};
+use crate::model::{ApiView, Bulletin, Change, ConditionState, ProbeReport, Problem};
 
 /// What the cluster should be told. The daemon replaces it whenever any of it changes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,6 +40,8 @@ pub struct Wanted {
     /// The Events of node-problem-detector's monitors that the server lacks.
     pub imported_events: Vec<crate::npd::Event>,
     pub npd: config::Npd,
+    /// It goes out with the conditions, in the same write.
+    pub bulletin: Option<Bulletin>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

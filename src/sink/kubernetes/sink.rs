@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::{Feedback, Wanted, imported};
 use crate::config::{self, Settings};
 use crate::host::{Root, Snapshot};
-use crate::model::{ApiView, NodeIdentity};
+use crate::model::{ApiView, Bulletin, NodeIdentity, Silence};
 use crate::sink::{Sink, SinkKind, State, Wiring};
 use crate::store::Numbered;
 
@@ -70,6 +70,10 @@ impl Sink for KubernetesSink {
         let config::Npd { write_events, write_conditions, .. } = self.npd;
         let conditions = (write_conditions && state.is_ready)
             .then(|| imported::merge(state.conditions, state.imported_conditions));
+        let rows: Vec<_> =
+            state.silences.iter().map(Silence::row).chain(state.checked.iter().cloned()).collect();
+        let bulletin = Bulletin::new(state.problems, state.reboot_blockers, state.next_start, &rows);
+        let has_evidence = self.settings.as_ref().is_some_and(|settings| settings.publish_evidence);
         let wanted = Wanted {
             node: state.identity.name.clone().filter(|_| !state.is_unjoined || !state.ledger.is_empty()),
             drifted_name: state.identity.drifted_name.clone(),
@@ -79,6 +83,7 @@ impl Sink for KubernetesSink {
             problems: state.problems.to_vec(),
             imported_events: state.ledger.events.undelivered().filter(|_| write_events).cloned().collect(),
             npd: self.npd.clone(),
+            bulletin: (write_conditions && !state.conditions.is_empty()).then(|| bulletin.fitted(has_evidence)),
         };
         sender.send_if_modified(|current| std::mem::replace(current, wanted) != *current);
     }

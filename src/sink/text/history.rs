@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Style, clock};
 use crate::model::text::{counted, printable};
-use crate::model::{Mark, MarkKind, Problem, Report, State};
+use crate::model::{Mark, MarkKind, Problem, Report, Silence, State};
 
 /// What is said about an entry is indented this far.
 const INDENT: &str = "    ";
@@ -20,6 +20,12 @@ impl Style {
         entries
             .extend(episodes.map(|problem| (problem.first_seen.unwrap_or_default(), self.episode(problem))));
         entries.extend(report.repairs.iter().map(|change| (change.time, self.change(change))));
+        let silenced = |problem: &Problem| (problem.first_seen.unwrap_or_default(), self.silenced(problem));
+        entries.extend(report.silenced.iter().map(silenced));
+        let label = self.paint("1;36", "SILENCE");
+        let silence =
+            |silence: &Silence| (silence.since, format!("{label} {}", printable(&silence.to_string())));
+        entries.extend(report.silences.iter().map(silence));
         entries.sort_by_key(|(time, _)| *time);
 
         let mut out = String::new();
@@ -28,8 +34,9 @@ impl Style {
             _ = writeln!(out, "{}  {}", self.dim(&clock(time)), lines.next().unwrap_or_default());
             lines.for_each(|line| _ = writeln!(out, "{INDENT}{}", line.strip_prefix("  ").unwrap_or(line)));
         }
-        if !report.checked.is_empty() {
-            _ = write!(out, "\n{}", self.checks(&report.checked));
+        let rows: Vec<_> = report.checked.iter().filter(|row| row.name != Silence::ROW).cloned().collect();
+        if !rows.is_empty() {
+            _ = write!(out, "\n{}", self.checks(&rows));
         }
         let open = report.problems.iter().filter(|problem| problem.state == State::Open).count();
         let (episodes, changes) =

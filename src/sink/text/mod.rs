@@ -1,5 +1,6 @@
 //! Reports for a tired operator: the cause, then the evidence, then the commands to run.
 
+mod fleet;
 mod history;
 
 use std::fmt::Write;
@@ -56,6 +57,10 @@ impl Style {
 
     fn headline(self, label: &str, problem: &Problem) -> String {
         format!("{label} {}: {}\n", self.bold(&problem.reason), problem.summary)
+    }
+
+    pub fn silenced(self, problem: &Problem) -> String {
+        self.headline(&self.dim("SILENCED"), problem)
     }
 
     /// A resolved problem needs no evidence or remedy.
@@ -135,6 +140,7 @@ impl Style {
                 format!("{} {} is a symptom of {cause}\n", self.dim("FOLDED"), problem.reason)
             }
             (ChangeKind::Opened, ..) => self.problem(problem),
+            (ChangeKind::Silenced, ..) => self.silenced(problem),
             (ChangeKind::Resolved, ..) => self.headline(&self.label(problem), problem),
             _ => self.headline(&format!("{} (still)", self.label(problem)), problem) + &self.facts(problem),
         }

@@ -9,11 +9,14 @@ use super::documents::{self, Syntax};
 use super::entry::Entry;
 use super::meter::{HEAD_BYTES, peek};
 use super::{SavedSink, Summary, records, text};
+use crate::model::Collected;
 use crate::source::export::csv::Table;
 use crate::source::{bundle, envelope, export};
+use crate::store;
 
 /// Binary data shows itself early, and a longer look would only find more holes in damaged logs.
 const BINARY_TEST_BYTES: usize = 4096;
+const MAX_DIAGNOSIS_BYTES: u64 = 16 << 20;
 
 pub fn read(entry: &Entry, input: &mut dyn Read, sink: &mut dyn SavedSink) -> io::Result<()> {
     let mut decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
@@ -31,6 +34,12 @@ pub fn read(entry: &Entry, input: &mut dyn Read, sink: &mut dyn SavedSink) -> io
     } else if entry.owner.pod.is_some() {
         // A pod can print what looks like objects or like an export of the node's own logs.
         text::read(entry, input, sink);
+    } else if entry.name.rsplit(['/', ':']).next() == Some(Collected::FILE) {
+        sink.end_of_log(Summary {
+            collected: Some(read_diagnosis(input)?.into()),
+            lines: 1,
+            ..entry.summary()
+        });
     } else if export::lines::start_in(&head) {
         records::read_lines(entry, input, sink);
     } else if let Some(syntax) = Syntax::of(&head, &entry.name) {
@@ -46,6 +55,14 @@ pub fn read(entry: &Entry, input: &mut dyn Read, sink: &mut dyn SavedSink) -> io
         text::read(entry, input, sink);
     }
     Ok(())
+}
+
+fn read_diagnosis(input: &mut dyn Read) -> io::Result<Collected> {
+    let mut bytes = Vec::new();
+    input.take(MAX_DIAGNOSIS_BYTES).read_to_end(&mut bytes)?;
+    store::version(&bytes, Collected::VERSION)
+        .and_then(|_| store::from_json(&bytes))
+        .map_err(io::Error::other)
 }
 
 /// Binary data has NULs all over it. A log has them only as one run, where a power cut left a hole.

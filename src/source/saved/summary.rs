@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use crate::model::PodRef;
+use crate::model::{Collected, PodRef};
 use crate::source::bundle::{Directory, Object};
 
 /// Kubernetes supports this many nodes in a cluster.
@@ -37,6 +37,8 @@ pub struct Summary {
     pub pod: Option<PodRef>,
     /// The Nodes, Pods and Events in it, each with the number of one of its lines.
     pub objects: Vec<(u64, Object)>,
+    /// The diagnosis, if this is the file in which `collect` keeps it.
+    pub collected: Option<Box<Collected>>,
     /// What could not be read, so that the verdict may have missed a fault.
     pub unread: Vec<Unread>,
     /// What was read, but perhaps not as its writer meant it. Each names its file.
