@@ -21,11 +21,11 @@ tests:
           - exp_labels: {cluster: a, reason: ApiServerUnreachable, severity: critical}
             exp_annotations:
               summary: ApiServerUnreachable on 2 node(s)
-              description: "New pods or the nodes themselves are failing. Among them: a1 a2. `kubectl describe node` has the cause and the remedy."
+              description: "New pods or the nodes themselves are failing. Among them: a1 a2. `nodehound fleet` has the cause and the remedy."
           - exp_labels: {cluster: b, reason: ApiServerUnreachable, severity: critical}
             exp_annotations:
               summary: ApiServerUnreachable on 1 node(s)
-              description: "New pods or the nodes themselves are failing. Among them: b1. `kubectl describe node` has the cause and the remedy."
+              description: "New pods or the nodes themselves are failing. Among them: b1. `nodehound fleet` has the cause and the remedy."
 
   - name: a warning never pages, and needs no cluster label
     interval: 1m
@@ -40,7 +40,7 @@ tests:
           - exp_labels: {reason: HostnameUnpinned, severity: warning}
             exp_annotations:
               summary: HostnameUnpinned on 1 node(s)
-              description: "The nodes are degraded, or will fail at their next restart. Among them: n1. `kubectl describe node` has the cause and the remedy."
+              description: "The nodes are degraded, or will fail at their next restart. Among them: n1. `nodehound fleet` has the cause and the remedy."
 
   - name: a healthy node is silent through an upgrade, and so are nodes with no UUID
     interval: 1m
@@ -93,6 +93,27 @@ tests:
           - {labels: '{alertname="NodehoundFallingBehind", severity="warning"}', value: 2}
           - {labels: '{alertname="NodehoundRepairFailed", severity="warning"}', value: 1}
           - {labels: '{alertname="NodehoundDeliveryFailing", severity="warning"}', value: 1}
+
+  - name: reboots that are unsafe or overdue, and a fault on much of one cluster
+    interval: 1m
+    input_series:
+      - {series: 'up{job="nodehound", instance="1"}', values: 1x40}
+      - {series: 'nodehound_reboot_blockers{cluster="a", instance="1"}', values: 2x40}
+      - {series: 'nodehound_reboot_blockers{cluster="b", instance="1"}', values: 0x40}
+      - {series: 'nodehound_condition{cluster="a", instance="2", condition="NeedsReboot", status="true"}', values: 1x40}
+      - {series: 'nodehound_condition{cluster="b", instance="2", condition="NeedsReboot", status="true"}', values: 1x15 0x25}
+      - {series: 'nodehound_condition{cluster="a", instance="1", condition="NodeUnfit", status="true"}', values: 1x40}
+      - {series: 'nodehound_condition{cluster="a", instance="2", condition="NodeUnfit", status="true"}', values: 1x40}
+      - {series: 'nodehound_condition{cluster="a", instance="3", condition="NodeUnfit", status="true"}', values: 1x40}
+      - {series: 'nodehound_condition{cluster="b", instance="1", condition="NodeUnfit", status="true"}', values: 1x40}
+      - {series: 'nodehound_condition{cluster="b", instance="2", condition="NodeUnfit", status="true"}', values: 0x40}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="NodehoundRebootUnsafe", cluster="a"}', value: 1}
+          - {labels: '{alertname="NodehoundNeedsReboot", cluster="a"}', value: 1}
+          - {labels: '{alertname="NodehoundManyNodesUnfit", cluster="a"}', value: 1}
 
   - name: no target at all
     interval: 1m

@@ -19,7 +19,7 @@ groups:
             New pods or the nodes themselves are failing. Among them:
             {{- range printf "topk(5, nodehound_node_info and on (cluster, instance) nodehound_problem{cluster=%q, reason=%q, severity='critical'})" $labels.cluster $labels.reason | query | sortByLabel "node" }}
             {{ .Labels.node }}{{ end }}.
-            `kubectl describe node` has the cause and the remedy.
+            `nodehound fleet` has the cause and the remedy.
 
       - alert: NodehoundWarningProblem
         expr: |
@@ -35,7 +35,39 @@ groups:
             The nodes are degraded, or will fail at their next restart. Among them:
             {{- range printf "topk(5, nodehound_node_info and on (cluster, instance) nodehound_problem{cluster=%q, reason=%q, severity='warning'})" $labels.cluster $labels.reason | query | sortByLabel "node" }}
             {{ .Labels.node }}{{ end }}.
-            `kubectl describe node` has the cause and the remedy.
+            `nodehound fleet` has the cause and the remedy.
+
+      # Unlike the warnings, this also counts the problems that are silenced.
+      - alert: NodehoundRebootUnsafe
+        expr: count by (cluster) (nodehound_reboot_blockers > 0)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} node(s) would not come back from a reboot"
+          description: Hold reboots and upgrades back. `nodehound fleet --preflight` names the nodes and the remedy.
+
+      # This is longer than medik8s waits, so it fires only where nothing has rebooted the node.
+      - alert: NodehoundNeedsReboot
+        expr: count by (cluster) (nodehound_condition{condition="NeedsReboot", status="true"} == 1)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} node(s) have a fault that a reboot cures"
+          description: They would come back from one. `nodehound fleet` names them; drain and reboot each.
+
+      # The Node Readiness Controller has no limit on how many nodes it taints.
+      - alert: NodehoundManyNodesUnfit
+        expr: |
+          sum by (cluster) (nodehound_condition{condition="NodeUnfit", status="true"}) > 2
+          and avg by (cluster) (nodehound_condition{condition="NodeUnfit", status="true"}) > 0.2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} nodes, over a fifth of the cluster, cannot run new pods"
+          description: The cause is likely one that they share. `nodehound fleet` groups them by cause and onset.
 
       # A machine reports one name at a time, so the old name comes from the last hour, or from
       # kube-state-metrics for as long as the old Node exists.
@@ -108,7 +140,7 @@ groups:
           severity: warning
         annotations:
           summary: "nodehound cannot read its {{ $labels.source }} source on {{ $value }} node(s)"
-          description: Faults there go unseen. `nodehound status` on the node names the file and the error.
+          description: Faults there go unseen. `nodehound fleet` names the file and the error.
 
       - alert: NodehoundFallingBehind
         expr: |

@@ -126,7 +126,7 @@ fn a_reload_takes_a_good_config_and_keeps_the_old_for_a_bad_one() {
     let is_refusal_shown = || status(&node).report().checked.iter().any(|row| row.detail.contains("silense"));
     assert!(is_refusal_shown());
     daemon.signal(Signal::SIGHUP);
-    daemon.expect(Resolved, "SwapEnabled");
+    daemon.expect(nodehound::model::ChangeKind::Silenced, "SwapEnabled");
     assert!(!is_refusal_shown());
     break_config(&node);
     daemon.expect(Opened, "CniConfigInvalid");

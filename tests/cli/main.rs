@@ -10,6 +10,7 @@ mod harness;
 
 mod advice;
 mod bundles;
+mod collect;
 mod daemon;
 mod diagnosis;
 mod drop_ins;
@@ -32,5 +33,6 @@ mod rules;
 mod saved_logs;
 mod scripts;
 mod secrets;
+mod silence;
 mod stored;
 mod timeline;

@@ -14,6 +14,7 @@ mod clock;
 mod cluster;
 mod cni;
 mod crashes;
+mod fleet;
 mod forgery;
 mod history;
 mod identity;

@@ -39,6 +39,8 @@ fn live_with(node: &Node, installer: &str, remover: &str, [first, second]: &[Pat
     assert_eq!(node.sh("stat -c %a /var/lib/nodehound"), "700");
     node.wait_for_condition("CniProblem", "False");
 
+    assert!(node.sh("kubectl nodehound --fail-on never").contains("reporting  1 node: worker128"));
+
     // As shipped, it only says what it would do.
     node.sh(&format!(r"sed '1s/^/\xef\xbb\xbf/' {GOOD_CONFLIST} >{CONFLIST}"));
     node.wait_for_change(ChangeKind::FixPlanned, "CniConfigInvalid");
