@@ -14,12 +14,18 @@ const RANDOM: &str = "q7Xk2Lm9Pz4Rt8Wv1Yb6Nc3Hd5Jf0Gs";
 
 /// Every secret has `hunter` in it, or is `RANDOM`.
 const CONFIGS: [(&str, &str); 6] = [
-    ("/etc/cni/net.d/20-calico.conf", r#"{"name": "b", "type": "calico", "policy": {"k8s_auth_token": "hunter1", "x": "hunter2"}}"#),
+    (
+        "/etc/cni/net.d/20-calico.conf",
+        r#"{"name": "b", "type": "calico", "policy": {"k8s_auth_token": "hunter1", "x": "hunter2"}}"#,
+    ),
     ("/etc/cni/net.d/calico-kubeconfig", "token: hunter3"),
     ("/etc/kubernetes/manifests/db.yaml", "env: [{name: A, value: hunter4}]"),
     ("/etc/fstab", "//nas/a /mnt cifs user=a,password=hunter5,nofail 0 0 # was hunter6\n"),
     ("/etc/nodehound/config.toml", "# hunter7\nkubernetes.server = 'https://a:hunter8@api.example.com'\n"),
-    ("/var/lib/kubelet/pki/kubelet.key", "-----BEGIN EC PRIVATE KEY-----\nhunter9\n-----END EC PRIVATE KEY-----\n"),
+    (
+        "/var/lib/kubelet/pki/kubelet.key",
+        "-----BEGIN EC PRIVATE KEY-----\nhunter9\n-----END EC PRIVATE KEY-----\n",
+    ),
 ];
 
 const KUBELET_LINES: [&str; 7] = [
@@ -63,9 +69,13 @@ fn planted_secrets_are_absent_and_the_rest_is_there() {
     let now = jiff::Timestamp::now();
     let lines = format!("{}\nI@ 7 a.go:1] got {RANDOM}\n", KUBELET_LINES.join("\n"));
     node.log(&lines.replace('@', &now.strftime("%m%d %T.000000").to_string())).unwrap();
-    let of_pod = ["hunter19", "the server could not find the requested resource (put widgets.example.com w) token=hunter20"];
+    let of_pod = [
+        "hunter19",
+        "the server could not find the requested resource (put widgets.example.com w) token=hunter20",
+    ];
     let of_pod = of_pod.map(|line| format!("{now} stderr F {line}\n")).concat();
-    node.write("/var/log/pods/kube-system_widgets_0b5c7e1a93d24f608a17c2e94d5b7f38/main/0.log", of_pod).unwrap();
+    node.write("/var/log/pods/kube-system_widgets_0b5c7e1a93d24f608a17c2e94d5b7f38/main/0.log", of_pod)
+        .unwrap();
 
     let path = collect(&node, "node.tar.gz");
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
@@ -94,14 +104,17 @@ fn scan_and_check_give_what_check_gave_on_the_node() {
     assert_eq!(Run::of(command(["scan"]).arg(&healthy)).code, Some(0));
     node.write(sample::CONFLIST, sample::VERSIONLESS_CONFLIST).unwrap();
     node.write(sample::KERNEL_HOSTNAME, "worker128.example.com\n").unwrap();
-    let words = |run: Run| Vec::from_iter(run.open().into_iter().map(|it| (it.reason, it.summary, it.advice)));
+    let words =
+        |run: Run| Vec::from_iter(run.open().into_iter().map(|it| (it.reason, it.summary, it.advice)));
     let expected = words(on(&node, "check -o json"));
     assert_eq!(expected.len(), 2);
 
     let (archive, unpacked) = (collect(&node, "broken.tgz"), node.dir().join("unpacked"));
     unpacker(&archive).unpack(&unpacked).unwrap();
     let top = fs::read_dir(&unpacked).unwrap().next().unwrap().unwrap().path();
-    for (line, path) in [("scan", &archive), ("scan", &unpacked), ("check --root", &archive), ("check --root", &top)] {
+    for (line, path) in
+        [("scan", &archive), ("scan", &unpacked), ("check --root", &archive), ("check --root", &top)]
+    {
         let run = Run::of(command(line.split(' ')).arg(path).args(["-o", "json"]));
         assert_eq!((run.code, run.report().node.as_deref()), (Some(1), Some(sample::NAME)), "{run:?}");
         assert_eq!(words(run), expected, "{line} {}", path.display());
@@ -123,7 +136,10 @@ fn a_huge_log_keeps_its_end_and_a_bad_destination_is_refused() {
     let node = SampleNode::new().unwrap();
     let now = jiff::Timestamp::now().strftime("%m%d %T.000000").to_string();
     let filler = "word ".repeat(600);
-    node.log(&(0..1600).map(|number| format!("I{now} 7 a.go:1] line {number} {filler}\n")).collect::<String>()).unwrap();
+    node.log(
+        &(0..1600).map(|number| format!("I{now} 7 a.go:1] line {number} {filler}\n")).collect::<String>(),
+    )
+    .unwrap();
     let members = members(&collect(&node, "large.tgz"));
     let log = &members["logs/kubelet.log"];
     assert!(log.len() <= 4 << 20 && log.contains("line 1599 ") && !log.contains("line 0 "));

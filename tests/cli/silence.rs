@@ -37,7 +37,9 @@ fn a_silence_outlasts_a_restart_and_resolves_nothing() {
     daemon.process.child.wait().unwrap();
 
     let mut daemon = Daemon::start(&node, "");
-    [status(&node), on(&node, "check -o json"), on(&node, "history -o json")].into_iter().for_each(is_silenced);
+    [status(&node), on(&node, "check -o json"), on(&node, "history -o json")]
+        .into_iter()
+        .for_each(is_silenced);
     for command in ["silence --list", "history", "check"] {
         assert!(on(&node, command).stdout.contains("by mira: new add-on"), "{command}");
     }

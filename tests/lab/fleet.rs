@@ -80,7 +80,9 @@ fn actions(node: &Node) -> (bool, bool) {
 
 fn a_node_without_nodehound_is_named_and_left_alone(node: &Node) {
     assert!(node.sh("kubectl nodehound --context laptop").contains("without nodehound  1 node: worker128"));
-    for (arguments, code) in [("--strict", 1), ("--preflight", 1), ("absent", 2), ("-l a=b", 2), ("-l '!!'", 2)] {
+    for (arguments, code) in
+        [("--strict", 1), ("--preflight", 1), ("absent", 2), ("-l a=b", 2), ("-l '!!'", 2)]
+    {
         assert_eq!(node.try_sh(&format!("nodehound fleet {arguments}")).code, Some(code), "{arguments}");
     }
     node.sh("nodehound fleet -l 'kubernetes.io/os in (linux)'");
@@ -128,7 +130,10 @@ fn a_dead_kubelet_is_shown_with_its_advice(node: &Node) {
     let local = node.wait_for_problem("KubeletStopped");
     assert_eq!((published.node.as_deref(), &published.advice), (Some(NODE_NAME), &local.advice));
     let text = node.try_sh(&format!("kubectl nodehound {NODE_NAME}")).stdout;
-    assert!(text.contains(local.evidence[0].text.lines().next().unwrap()) && text.contains("$ systemctl"), "{text}");
+    assert!(
+        text.contains(local.evidence[0].text.lines().next().unwrap()) && text.contains("$ systemctl"),
+        "{text}"
+    );
     assert_eq!(actions(node), (true, false));
 }
 
@@ -176,7 +181,10 @@ fn the_archive_has_the_diagnosis_and_no_secret(node: &Node) {
 }
 
 fn a_blind_nodehound_has_nothing_done_to_the_node(node: &Node) {
-    node.write("/etc/systemd/system/nodehound.service.d/blind.conf", "[Service]\nInaccessiblePaths=/etc/cni/net.d\nCapabilityBoundingSet=\n");
+    node.write(
+        "/etc/systemd/system/nodehound.service.d/blind.conf",
+        "[Service]\nInaccessiblePaths=/etc/cni/net.d\nCapabilityBoundingSet=\n",
+    );
     node.sh("systemctl daemon-reload; systemctl restart nodehound");
     node.wait_for_condition("CniProblem", "Unknown");
     node.wait_for_sh("nodehound fleet --fail-on critical");

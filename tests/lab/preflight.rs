@@ -27,7 +27,6 @@ const EDITS: &[(&str, Option<&str>)] = &[
     ("drop_in kubelet [Service] EnvironmentFile=/etc/default/gone", Some("/etc/default/gone does not exist")),
     ("drop_in kubelet [Service] ExecStart=/usr/local/bin/kubelet", Some("more than one ExecStart")),
     ("drop_in kubelet [Service] ExecStartPre=/usr/local/bin/gone", Some("/usr/local/bin/gone does not exist")),
-    ("drop_in kubelet [Unit] Requires=gone.service", Some("requires gone.service")),
     ("rm /usr/local/bin/kubelet", Some("kubelet is missing")),
     ("flags --network-plugin=cni", Some("unknown flag: --network-plugin")),
     ("flags --container-runtime-endpoint=unix:///run/other.sock", Some("/run/other.sock")),
@@ -38,7 +37,7 @@ const EDITS: &[(&str, Option<&str>)] = &[
     ("yaml 'systemReserved: {memory: 900Ti}'", Some("reserve")),
     ("yaml 'evictionSoft: {memory.available: 2Mi}'", Some("grace period")),
     ("yaml 'resolvConf: /etc/gone.conf'", Some("/etc/gone.conf")),
-    ("yaml 'port: 6443'", Some("its port, 6443")),
+    ("yaml 'port: 2379'", Some("its port, 2379")),
     ("sed -i s/ca.crt/gone.crt/ $Y", Some("gone.crt")),
     ("rm $PKI/kubelet.key", Some("kubelet.key")),
     ("echo '[plugins.\"io.containerd' >>$T", Some("config.toml")),
@@ -66,11 +65,15 @@ fn failing(node: &Node, arguments: &str) -> Vec<Problem> {
     problems.into_iter().filter(|problem| problem.severity > Severity::Info).collect()
 }
 
-/// Stops both programs, has systemd start what a boot would, and waits until a new pod runs or cannot.
-fn comes_back(node: &Node, pod: &str) -> bool {
+/// Stops both programs, and has systemd start what a boot would.
+fn restart(node: &Node) {
     node.sh("systemctl kill --kill-who=main -s KILL kubelet containerd 2>/dev/null || true
              systemctl stop kubelet containerd || true; systemctl daemon-reload; systemctl reset-failed
              systemctl start multi-user.target");
+}
+
+/// Waits until a new pod runs or cannot.
+fn has_come_back(node: &Node, pod: &str) -> bool {
     node.start_pod("default", pod, "sleep inf");
     let script = format!(
         r#"for unit in kubelet containerd; do
@@ -98,15 +101,41 @@ fn assert_harmless(node: &Node, command: &str) {
     assert!(node.pod_gets_network());
 }
 
-#[test]
-fn preflight_fails_exactly_when_the_node_does_not_come_back() {
+fn boot() -> Node {
     let node = Node::boot(&[]);
     node.install("");
     // A kubelet that starts before containerd exits once, which would look like a failure.
     sh(
         &node,
-        "sed -i '1a After=containerd.service' $U/kubelet.service; systemctl disable -q nodehound; keep",
+        "sed -i '1a After=containerd.service etcd.service' $U/kubelet.service; systemctl disable -q nodehound; keep",
     );
+    node
+}
+
+/// Tries every `step`th edit, and gives those after which the node does not do as the table says.
+fn surprises(node: &Node, step: usize, start_again: fn(&Node)) -> Vec<String> {
+    let mut wrong = Vec::new();
+    for (index, (edit, words)) in EDITS.iter().enumerate().step_by(step) {
+        sh(node, edit);
+        start_again(node);
+        if has_come_back(node, &format!("pod-{index}")) != words.is_none() {
+            wrong.push(format!("after `{edit}` the node did not do as preflight says"));
+        }
+        sh(node, &format!("restore; kubectl delete pod pod-{index} --force --wait=false"));
+    }
+    wrong
+}
+
+#[test]
+#[ignore = "it reboots once for each edit"]
+fn a_real_reboot_fails_after_exactly_the_edits_that_preflight_fails() {
+    let wrong = surprises(&boot(), 1, |node| node.reboot(NODE_NAME));
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn preflight_fails_exactly_when_the_node_does_not_come_back() {
+    let node = boot();
     assert_harmless(&node, "nodehound preflight --strict");
     let mut wrong = Vec::new();
     for (edit, words) in EDITS {
@@ -119,13 +148,12 @@ fn preflight_fails_exactly_when_the_node_does_not_come_back() {
         }
         sh(&node, "restore");
     }
-    for (index, (edit, words)) in EDITS.iter().enumerate() {
-        sh(&node, edit);
-        if comes_back(&node, &format!("pod-{index}")) != words.is_none() {
-            wrong.push(format!("after `{edit}` the node did not do as preflight says"));
-        }
-        sh(&node, &format!("restore; kubectl delete pod pod-{index} --force --wait=false"));
-    }
+    // systemd 252 overlooks a missing requirement when a target pulls the unit in, but refuses to restart the unit.
+    sh(&node, "drop_in kubelet [Unit] Requires=gone.service; systemctl daemon-reload");
+    assert!(failing(&node, "preflight")[0].summary.contains("requires gone.service"));
+    assert!(!node.succeeds("systemctl restart kubelet"));
+    sh(&node, "restore");
+    wrong.extend(surprises(&node, 5, restart));
     assert!(wrong.is_empty(), "{wrong:#?}");
 
     node.power_cycle(NODE_NAME);
