@@ -27,14 +27,22 @@ impl<F: FnMut(&Line<'_>, &str)> Excerpts<F> {
             return;
         }
         let (ended, is_taken) = self.blocks.push(line);
-        ended.iter().for_each(|record| self.record(&record.line()));
+        ended.iter().for_each(|record| self.block(&record.line()));
         if !is_taken && (ended.is_empty() || self.spills.quote_of(line).is_none()) {
             self.record(line);
         }
     }
 
     pub fn flush(&mut self) {
-        self.blocks.flush().iter().for_each(|record| self.record(&record.line()));
+        self.blocks.flush().iter().for_each(|record| self.block(&record.line()));
+    }
+
+    /// A value of several lines is some program's data, unless it is the record's error.
+    fn block(&mut self, record: &Line<'_>) {
+        let mut openers = record.text.split(|byte| *byte == b'\n').filter(|line| klog::opens_block(line));
+        let is_error = openers.all(|line| line.trim_ascii_end().ends_with(b" err=<"));
+        let end = memchr::memchr(b'\n', record.text).filter(|_| !is_error).unwrap_or(record.text.len());
+        self.record(&Line { text: &record.text[..end], ..*record });
     }
 
     fn record(&mut self, line: &Line<'_>) {

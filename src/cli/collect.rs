@@ -31,7 +31,7 @@ pub fn run(common: &Common, args: &Collect) -> Result<ExitCode> {
     let mut archive = Archive::default();
     let collected = add_reports(&root, &setup, &mut archive);
     collect::gather(&Snapshot::take(&root, &setup.settings, None), &setup, args.since, &mut archive);
-    archive.gaps.iter().for_each(|gap| output::warn(&format!("not whole: {gap}")));
+    let warn_of_gaps = || archive.gaps.iter().for_each(|gap| output::warn(&format!("not whole: {gap}")));
 
     let Collected { time, report, .. } = collected;
     let node = report.node.as_deref().unwrap_or("node").chars().take(63);
@@ -39,11 +39,13 @@ pub fn run(common: &Common, args: &Collect) -> Result<ExitCode> {
     let top = format!("nodehound-{node}-{}", time.strftime("%Y%m%dT%H%M%SZ"));
     if is_to_stdout {
         archive.write(&top, time, &mut io::stdout().lock()).context("cannot write to standard output")?;
+        warn_of_gaps();
         return Ok(ExitCode::SUCCESS);
     }
     let path = destination(args.file.as_deref(), &top)?;
     write::replace(&path, Access::Private, |out| archive.write(&top, time, out))
         .with_context(|| format!("cannot write {}", path.display()))?;
+    warn_of_gaps();
     let open = report.problems.iter().filter(|problem| problem.state == State::Open).count();
     match common.format() {
         Format::Json => output::print_json(

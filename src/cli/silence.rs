@@ -24,14 +24,15 @@ const DAEMON_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub fn run(common: &Common, args: &args::Silence) -> Result<ExitCode> {
     let (settings, now) = (args.node.sources(common).load()?, whole_seconds(Timestamp::now()));
+    let dir = StateDir::new(&settings.state_dir);
     let Some(scope) = args.scope.clone().map(config::Silence::from) else {
-        let mut active = silences::read(&saved_state(&args.node.root()?, &settings).0)?;
+        let root = args.node.root()?;
+        let mut active = silences::read(&if root.is_live() { dir } else { saved_state(&root, &settings).0 })?;
         active.retain(|silence| silence.is_active(now));
         return print(common, &active, "");
     };
     args.node.live_root()?;
     ensure!(scope.subject.as_deref() != Some(""), "the subject after the colon is empty");
-    let dir = StateDir::new(&settings.state_dir);
     let Some(span) = args.duration else {
         let ended = silences::update(&dir, now, |all| end(all, &scope, now))?;
         wait_for_daemon(&settings, |report| !report.silences.iter().any(|silence| names(&scope, silence)));

@@ -37,6 +37,6 @@ fn versions(Snapshot { root, layout, .. }: &Snapshot) -> String {
         _ = writeln!(text, "kubelet release: {release}");
     }
     layout.found.iter().for_each(|row| _ = writeln!(text, "{}: {}", row.name, row.detail));
-    let arguments = shlex::try_join(layout.kubelet.args.iter().map(String::as_str)).unwrap_or_default();
+    let arguments = layout.kubelet.args.join(" ");
     text + &mask_values(&format!("kubelet-args: {arguments}\n"))
 }

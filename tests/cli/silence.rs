@@ -75,7 +75,7 @@ fn a_silence_expires_and_holds_the_repair_back_until_then() {
 #[test]
 fn a_silence_covers_its_subject_with_its_symptoms_and_nothing_else() {
     let (node, _) = broken_node();
-    let now = jiff::Timestamp::now().strftime("%m%d %T.000000");
+    let now = jiff::Timestamp::now().strftime("%m%d %T%.6f");
     node.log(&format!(
         "E{now} 7 kubelet.go:1] Container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady \
          message:docker: network plugin is not ready: cni config uninitialized\n"

@@ -28,7 +28,8 @@ ln -s nodehound /usr/bin/kubectl-nodehound";
 /// One node serves them all, so the order matters.
 #[test]
 fn a_laptop_a_controller_and_a_vendor_see_what_the_node_does() {
-    let node = Node::boot(&[]);
+    // This kubelet logs the whole spec of a container that cannot start.
+    let node = Node::boot(&["--k8s", "1.31.4"]);
     node.sh(READER);
     node.write("/etc/nodehound/rules.d/holds.toml", SHORT_HOLDS);
     node.sh("hostnamectl set-hostname worker128");
@@ -121,7 +122,6 @@ fn a_hung_kubelet_asks_for_a_reboot_only_if_the_node_would_come_back(node: &Node
 }
 
 fn a_dead_kubelet_is_shown_with_its_advice(node: &Node) {
-    // The kubelet quotes the spec of a container that cannot start, and the output of a probe that fails.
     node.write("/share/secrets.yaml", PODS_WITH_SECRETS);
     node.sh("kubectl create serviceaccount default || true; kubectl apply -f /share/secrets.yaml");
     node.wait_for_sh("journalctl -u kubelet | grep hunter1");
@@ -157,6 +157,7 @@ spec:
 
 fn the_archive_has_the_diagnosis_and_no_secret(node: &Node) {
     node.sh(r#"echo 'HTTPS_PROXY=https://a:hunter6@proxy.example.com CLOUD=hunter7' >>/etc/default/kubelet
+        echo 'EXTRA_ARGS=--provider-id=hunter9 --token hunter10' >>/etc/default/kubelet
         printf '[plugins."io.containerd.grpc.v1.cri".registry.configs."r.example.com".auth]\npassword = "hunter8"\n' \
             >>/etc/containerd/config.toml
         sed 's/name: stuck,/name: static,/' /share/secrets.yaml >/etc/kubernetes/manifests/static.yaml
@@ -169,7 +170,7 @@ fn the_archive_has_the_diagnosis_and_no_secret(node: &Node) {
              grep -q 'Starting kubelet main sync loop' logs/kubelet.log
              grep -q 'password = ' configs/etc/containerd/config.toml
              grep -q 'type bridge' network/links.txt
-             grep -q 'kubelet release: 1.34' reports/versions.txt
+             grep -q 'kubelet release: 1.31' reports/versions.txt
              grep -q CniConfigInvalid reports/history.json");
     let words = |problems: Vec<Problem>| {
         let open = problems.into_iter().filter(|problem| problem.resolved_at.is_none());

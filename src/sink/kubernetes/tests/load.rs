@@ -10,7 +10,7 @@ use super::rig::{GET_NODE, PATCH_NODE, Rig, problem};
 use crate::config::Kubernetes;
 use crate::host::{Root, wait_until};
 use crate::kube::mock::{Reply, Request};
-use crate::model::{ChangeKind, ConditionStatus};
+use crate::model::{Bulletin, ChangeKind, ConditionStatus, NextStart, Problem};
 
 const TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -151,4 +151,28 @@ fn credentials_that_appear_or_rotate_are_picked_up() {
             .unwrap();
         assert_eq!(rig.timeline(seconds)[0].1.authorization, format!("Bearer {token}"));
     }
+}
+
+#[test]
+fn the_bulletin_costs_a_write_only_for_news() {
+    let bulletin = |problems: &[Problem]| Some(Bulletin::new(problems, &[], NextStart::Judged, &[]));
+    let mut rig = Rig::new();
+    rig.wanted.bulletin = bulletin(&[]);
+    assert_eq!(rig.run(290), [GET_NODE, PATCH_NODE]);
+    rig.restart();
+    assert_eq!(rig.run(100), [GET_NODE]);
+
+    rig.wanted.bulletin = bulletin(&[problem("a")]);
+    assert_eq!(rig.run(1), [PATCH_NODE]);
+    rig.wanted.bulletin = bulletin(&[Problem { count: 9, ..problem("a") }]);
+    assert_eq!(rig.run(290), [""; 0]);
+
+    let mut writes = 0;
+    for second in 0..600 {
+        rig.wanted.bulletin = bulletin(&[problem(&second.to_string())]);
+        writes += rig.run(1).len();
+    }
+    assert_eq!(writes, 30);
+    rig.wanted.conditions[0].status = ConditionStatus::True;
+    assert_eq!(rig.run(1), [PATCH_NODE]);
 }

@@ -31,6 +31,7 @@ impl Cluster {
         }
         if line == PATCH_NODE {
             self.node["status"]["conditions"] = body["status"]["conditions"].clone();
+            self.node["metadata"] = body["metadata"].clone();
         }
         if line == PATCH_NODE || line == GET_NODE {
             return Reply::Json(self.node.clone());
