@@ -59,7 +59,10 @@ impl Key {
             return true;
         }
         let is_plain = |part: &str| self.is_amount(part) || is_address(part) || is_server(part);
-        !self.is_credential() && (self.is_harmless() || value.split(',').map(str::trim).all(is_plain))
+        // A shell reads `A=1 B=2` as two variables, and the first one's name says nothing of the second.
+        let is_one_value = !value.split_whitespace().skip(1).any(|word| word.contains('='));
+        !self.is_credential()
+            && ((self.is_harmless() && is_one_value) || value.split(',').map(str::trim).all(is_plain))
     }
 
     /// `110`, `-999`, `1.5Gi` or `2m30s`.

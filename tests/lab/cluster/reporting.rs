@@ -7,7 +7,14 @@ use jiff::Timestamp;
 use super::{break_cni, broken_config, events, mend_cni, wait_for_event};
 use crate::harness::{NODE_NAME, Node};
 
-const OURS: [&str; 4] = ["CniProblem", "NodeIdentityProblem", "KubeletOrRuntimeProblem", "MachineProblem"];
+const OURS: [&str; 6] = [
+    "CniProblem",
+    "NodeIdentityProblem",
+    "KubeletOrRuntimeProblem",
+    "MachineProblem",
+    "NodeUnfit",
+    "NeedsReboot",
+];
 
 pub fn a_pods_problem_goes_on_the_pod_with_discoverys_verdict(node: &Node) {
     node.sh("kubectl apply -f /opt/node-lab/files/crd.yaml");
