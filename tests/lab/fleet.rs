@@ -112,6 +112,7 @@ fn a_broken_network_is_tainted_but_not_rebooted_and_a_silence_hides_no_blocker(n
 fn a_hung_kubelet_asks_for_a_reboot_only_if_the_node_would_come_back(node: &Node) {
     node.sh("systemctl disable -q kubelet; systemctl kill -s STOP kubelet");
     node.wait_for_sh("kubectl get node -o jsonpath='{..reason}' | grep RebootUnsafe");
+    wait_for_fleet(node, "--preflight", &["UnitNotStartedAtBoot"]);
     let verdict = node.try_sh("kubectl nodehound --preflight");
     assert!(verdict.code == Some(1) && verdict.stdout.contains("systemctl enable kubelet"), "{verdict:?}");
     assert_eq!(actions(node), (true, false));

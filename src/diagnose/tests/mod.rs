@@ -1,3 +1,4 @@
+mod actions;
 mod order;
 mod properties;
 
@@ -18,6 +19,9 @@ reason = [
   { name = "Symptom", severity = "critical", condition = "CniProblem", summary = "", advice = "", hold = "upgrade", close-after = "2m" },
   { name = "Stuck", severity = "critical", summary = "{used} used", advice = "", explains = ["Symptom"], lasting = true },
   { name = "Widespread", severity = "warning", summary = "", advice = "", hold = { workloads = 2 } },
+  { name = "Leak", severity = "warning", summary = "", advice = "", reboot = "cures" },
+  { name = "Limit", severity = "critical", summary = "", advice = "", explains = ["Leak"] },
+  { name = "Disabled", severity = "warning", summary = "", advice = "", reboot = "unsafe" },
   { name = "SourceUnreadable", severity = "warning", summary = "", advice = "" },
 ]
 rule = [
@@ -26,6 +30,7 @@ rule = [
   { id = "symptom", reason = "Symptom", pattern = 'symptom(?:: (?<error>.*))?' },
   { id = "stuck", reason = "Stuck", pattern = 'stuck' },
   { id = "hits", reason = "Widespread", pattern = 'hits (?<pod>\S+)' },
+  { id = "leak", reason = "Leak", pattern = 'leak' },
   { id = "well", recovers = ["Cause", "Symptom"], pattern = 'well' },
 ]
 "#;

@@ -85,7 +85,10 @@ fn reboot_verdict(members: &[Member]) -> String {
         count => format!("{} could not be judged.\n", counted(count, "node")),
     };
     match blocked.len() {
-        0 => format!("{caveat}Nothing is known to stand against a reboot of {all}.\n"),
+        0 => {
+            let passed = with(Safety::Safe).chain(with(Safety::Likely)).count();
+            format!("{caveat}{passed} of {all} would come back from a reboot, as far as is known.\n")
+        }
         count => format!("{caveat}Do not reboot {count} of {all}: {}\n", blocked.join(" ")),
     }
 }
