@@ -271,7 +271,14 @@ pub struct Kubernetes {
 
 impl Default for Kubernetes {
     fn default() -> Self {
-        Self { enabled: true, kubeconfig: None, server: None, anonymous: false, insecure: false, publish_evidence: true }
+        Self {
+            enabled: true,
+            kubeconfig: None,
+            server: None,
+            anonymous: false,
+            insecure: false,
+            publish_evidence: true,
+        }
     }
 }
 

@@ -83,7 +83,8 @@ impl Sink for KubernetesSink {
             problems: state.problems.to_vec(),
             imported_events: state.ledger.events.undelivered().filter(|_| write_events).cloned().collect(),
             npd: self.npd.clone(),
-            bulletin: (write_conditions && !state.conditions.is_empty()).then(|| bulletin.fitted(has_evidence)),
+            bulletin: (write_conditions && !state.conditions.is_empty())
+                .then(|| bulletin.fitted(has_evidence)),
         };
         sender.send_if_modified(|current| std::mem::replace(current, wanted) != *current);
     }
