@@ -10,8 +10,8 @@ use super::{cluster, output};
 use crate::engine::once::{recalled, saved_state};
 use crate::host::Snapshot;
 use crate::model::SCHEMA;
-use crate::model::text::printable;
 use crate::probe::identity;
+use crate::text::printable;
 
 pub fn run(common: &Common, args: &Cleanup) -> Result<ExitCode> {
     let (root, settings) = (args.node.live_root()?, args.node.sources(common).load()?);

@@ -14,8 +14,8 @@ use crate::collect::{self, Archive};
 use crate::engine::{Setup, once};
 use crate::host::write::{self, Access};
 use crate::host::{Root, Snapshot};
-use crate::model::text::{counted, printable};
 use crate::model::{Collected, SCHEMA, State};
+use crate::text::{counted, printable};
 
 /// As many as `scan` gives of any node.
 const MAX_RESOLVED: usize = 200;

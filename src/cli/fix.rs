@@ -14,10 +14,10 @@ use crate::diagnose;
 use crate::engine::{Setup, once};
 use crate::fix::{Actor, Guard, Job, Outcome, Repair, RestoreHostname};
 use crate::host::Snapshot;
-use crate::model::text::printable;
 use crate::model::{Change, ChangeKind, NodeIdentity, SCHEMA};
 use crate::sink::kubernetes;
 use crate::sink::text::Style;
+use crate::text::printable;
 
 const API_TIMEOUT: Duration = Duration::from_secs(5);
 /// The kubelet waits for all of `--boot`.

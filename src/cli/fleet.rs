@@ -9,8 +9,8 @@ use super::{cluster, output};
 use crate::engine::Setup;
 use crate::fleet::{self, Query};
 use crate::kube::credentials;
-use crate::model::text::counted;
 use crate::sink::text::Style;
+use crate::text::counted;
 
 pub fn run(common: &Common, args: &args::Fleet) -> Result<ExitCode> {
     let setup = Setup::load(&common.sources())?;

@@ -12,10 +12,10 @@ use crate::config::Settings;
 use crate::engine::once::saved_state;
 use crate::host::Root;
 use crate::host::machine::Machine;
-use crate::model::text::counted;
 use crate::model::{Check, Outcome, Problem, Report, State};
 use crate::sink::text::Style;
 use crate::store::{History, Record, silences};
+use crate::text::counted;
 
 pub fn run(common: &Common, args: &args::History) -> Result<ExitCode> {
     let (root, settings) = (args.node.root()?, args.node.sources(common).load()?);

@@ -31,7 +31,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::args::{Args, Command, SET_VARIABLE};
-use crate::model::text::printable;
+use crate::text::printable;
 
 /// The exit status of a command that could not do its job.
 const FAILED: u8 = 2;

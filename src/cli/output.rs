@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::args::{FailOn, Format};
-use crate::model::text::counted;
 use crate::model::{Fault, Outcome, Problem, Report, Severity, State};
 use crate::sink::text::{Style, clock};
+use crate::text::counted;
 
 const MAX_SHOWN_RESOLVED: usize = 20;
 const MAX_SHOWN_NODES: usize = 8;

@@ -12,8 +12,8 @@ use super::output;
 use crate::classify::{Catalogue, Effect, run_examples};
 use crate::config::Settings;
 use crate::model::SCHEMA;
-use crate::model::text::printable;
 use crate::sink::text::Style;
+use crate::text::printable;
 
 pub fn run(common: &Common, command: Rules) -> Result<ExitCode> {
     let settings = common.settings()?;

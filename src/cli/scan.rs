@@ -12,10 +12,10 @@ use super::args::{self, Common, Format};
 use super::output;
 use crate::classify::{Catalogue, Classifier};
 use crate::engine::Setup;
-use crate::model::text::{counted, printable};
 use crate::model::{Failure, Fields, Line, LineSink, Severity, Signal};
 use crate::scan::{self, Objects, Scanned};
 use crate::source::saved::{self, SavedSink, Summary};
+use crate::text::{counted, printable};
 
 pub fn run(common: &Common, args: &args::Scan) -> Result<ExitCode> {
     let settings = common.settings()?;

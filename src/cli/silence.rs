@@ -14,9 +14,9 @@ use crate::classify::Catalogue;
 use crate::config::{self, Settings};
 use crate::engine::once::saved_state;
 use crate::kube::node::whole_seconds;
-use crate::model::text::{clean_line, printable};
 use crate::model::{Report, SCHEMA, Silence};
 use crate::store::{StateDir, silences};
+use crate::text::{clean_line, printable};
 
 const MAX_COMMENT_BYTES: usize = 500;
 /// The daemon looks at the file every two seconds.

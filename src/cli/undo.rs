@@ -11,7 +11,7 @@ use crate::classify::Catalogue;
 use crate::engine::once::{recalled, saved_state};
 use crate::fix::Guard;
 use crate::model::SCHEMA;
-use crate::model::text::printable;
+use crate::text::printable;
 
 pub fn run(common: &Common, args: &Undo) -> Result<ExitCode> {
     let (root, settings) = (args.node.live_root()?, args.node.sources(common).load()?);

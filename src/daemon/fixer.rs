@@ -11,11 +11,11 @@ use crate::config::FixMode;
 use crate::engine::{Engine, Setup};
 use crate::fix::{Actor, Guard, Job, Outcome, RepairLog};
 use crate::host::{Root, Snapshot};
-use crate::model::text::sha256;
 use crate::model::{NodeIdentity, Target};
 use crate::probe::Known;
 use crate::sink::kubernetes;
 use crate::store::{Checkpoint, StateDir};
+use crate::text::sha256;
 
 const API_TIMEOUT: Duration = Duration::from_secs(3);
 /// A refused repair is looked at again this often, and the API server asked at most this often.

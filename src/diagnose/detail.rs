@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::text::{clean_block, clean_line};
 use crate::model::{Condition, Evidence, Fault, Fields, Reason, Severity, Wording};
+use crate::text::{clean_block, clean_line};
 
 pub const MAX_EVIDENCE: usize = 5;
 const MAX_EVIDENCE_BYTES: usize = 2000;

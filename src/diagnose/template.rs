@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::model::Fields;
-use crate::model::text::printable;
+use crate::text::printable;
 
 /// These values of the node are whole commands or lists of paths, so each of their words is quoted by itself.
 const WORD_LISTS: [&str; 9] = [

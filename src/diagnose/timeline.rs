@@ -1,5 +1,6 @@
 //! What has been seen on one node, and when each of its logs was being read. It is stored.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -90,7 +91,11 @@ impl Timeline {
             // An edit just after the onset may be the mend, if there is one just before it.
             let came_within = |span| (mark.time..=after(mark.time, span)).contains(&episode.first);
             let is_recent = mark.time > episode.first || came_within(VERY_SOON);
-            (is_edit, is_recent, mark.condition == reason.condition, came_within(MARK_TOLERANCE), mark.time)
+            // An edit that the probe has passed since may be the mend of the episode before.
+            let is_unjudged = episode.absent_at.is_none_or(|passed| mark.time > passed);
+            let nearness = Reverse(mark.time.duration_since(episode.first).abs());
+            let is_same_part = mark.condition == reason.condition;
+            (is_edit, is_recent, is_same_part, is_unjudged, came_within(MARK_TOLERANCE), nearness)
         };
         // Only a change to the same part of the node is given the benefit of the doubt about its time.
         let fits = |mark: &&Mark| {

@@ -15,7 +15,6 @@ use crate::config::{Settings, Sources};
 use crate::diagnose::{self, Basis, Context, Diagnosis, Input};
 use crate::fix::Job;
 use crate::host::{Layout, vocabulary};
-use crate::model::text::clean_line;
 use crate::model::{
     ApiView, Check, ConditionState, Fault, Fields, NextStart, NodeIdentity, ProbeReport, Problem, Report,
     Signal, Silence,
@@ -23,6 +22,7 @@ use crate::model::{
 use crate::probe::{self, Known, Logged, PROBES};
 use crate::source::{FOLLOWERS, Health};
 use crate::store::Checkpoint;
+use crate::text::clean_line;
 
 /// The configuration and the rules, which a reload replaces.
 #[derive(Clone)]

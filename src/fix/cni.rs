@@ -10,9 +10,9 @@ use super::replace::MAX_FILE_BYTES;
 use super::{Plan, Repair, Step, edit};
 use crate::host::{Root, Snapshot, machine_config};
 use crate::model::Fault;
-use crate::model::text::sha256;
 use crate::probe::ProbeKind;
 use crate::probe::cni::{self, ByteOrderMark, Versionless};
+use crate::text::sha256;
 
 pub struct AddVersion;
 

@@ -1,8 +1,8 @@
 //! What became of a repair, as it is reported.
 
 use super::{Phase, RepairRecord};
-use crate::model::text::{clean_block, clean_line};
 use crate::model::{ChangeKind, FixReport, Problem};
+use crate::text::{clean_block, clean_line};
 
 const MAX_MESSAGE_BYTES: usize = 900;
 

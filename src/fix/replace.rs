@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 
 use crate::host::{Root, write};
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 /// Release 0.1.0 gave every draft this name, and a crash may have left one.

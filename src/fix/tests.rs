@@ -8,9 +8,9 @@ use super::action::ReplaceFile;
 use super::*;
 use crate::config::Settings;
 use crate::host::Root;
-use crate::model::text::sha256;
 use crate::model::{ChangeKind, ProbeReport, Reason, Reasons};
 use crate::probe::{Known, Look, Next, Probe};
+use crate::text::sha256;
 
 /// Finds each directory under /pairs whose file `a` says "bad".
 struct PairProbe;

@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use crate::diagnose::{Context, problem_of};
 use crate::kube::node::{Node, NodeCondition};
-use crate::model::text::{clean_line, counted};
 use crate::model::variant::{any_reason, source_unreadable};
 use crate::model::{Bulletin, Check, Condition, Explained, Fault, NextStart, Problem, Severity, State};
 use crate::probe::cluster::conditions::{STALE_AFTER, reason_in};
 use crate::probe::cluster::readiness;
+use crate::text::{clean_line, counted};
 
 /// A fault that stops the kubelet is published no sooner than this before the control plane gives up on it.
 const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_mins(1);

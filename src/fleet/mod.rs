@@ -17,9 +17,9 @@ pub use self::member::{Daemon, Member, Safety};
 use crate::engine::Setup;
 use crate::kube::node::{self, Node};
 use crate::kube::{Api, segment};
-use crate::model::text::counted;
 use crate::model::{Check, Outcome, Report, Silence};
 use crate::probe::cluster::some_of;
+use crate::text::counted;
 
 pub struct Query<'a> {
     /// With none, every Node that the selector matches.

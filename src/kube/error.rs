@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use crate::model::text::clean_line;
+use crate::text::clean_line;
 
 const MAX_MESSAGE_BYTES: usize = 400;
 

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::text::shorten;
 use super::{Check, Outcome, Problem, Severity, Silence};
+use crate::text::shorten;
 
 const VERSION: u32 = 1;
 /// Every watcher of Nodes gets each write, so the annotation stays smaller than a typical Node.

@@ -30,8 +30,6 @@ pub use signal::{Failure, IMPORTED_FIELD, IMPORTED_VARIANT, Meaning, SAME_AS_FIE
 pub use silence::Silence;
 pub use target::Target;
 
-pub use crate::text;
-
 /// A constant for each `[[variant]]` in `rules/`, so that a misspelt name does not compile.
 pub mod variant {
     include!(concat!(env!("OUT_DIR"), "/variants.rs"));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::text::{clean_block, clean_line, printable, shorten};
 use super::{BeganAfter, Change, Check, Mark, PodRef, Severity, Silence};
+use crate::text::{clean_block, clean_line, printable, shorten};
 
 /// The version of every JSON document that nodehound prints.
 pub const SCHEMA: u32 = 1;

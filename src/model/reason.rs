@@ -96,7 +96,7 @@ impl Reason {
     /// Stands in for a reason that is known only by name.
     pub fn unlisted(name: &str) -> Self {
         Self {
-            name: super::text::clean_line(name, 128),
+            name: crate::text::clean_line(name, 128),
             severity: Severity::Warning,
             summary: String::new(),
             advice: String::new(),

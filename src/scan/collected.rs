@@ -4,9 +4,9 @@
 //! those are not judged again.
 
 use crate::config::Settings;
-use crate::model::text::clean_line;
 use crate::model::{Check, Collected, Report};
 use crate::source::saved::Summary;
+use crate::text::clean_line;
 
 pub struct Archives(Vec<(String, Collected)>);
 

@@ -7,11 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::objects::ready;
 use crate::classify::{Catalogue, Classifier};
-use crate::model::text::clean_line;
 use crate::model::{
     Evidence, Failure, Fields, Line, LineSink, MAX_LINE_BYTES, Meaning, Origin, PodRef, Signal, Trust,
 };
 use crate::source::bundle::{Event, Node, NodeCondition, Pod};
+use crate::text::clean_line;
 
 /// The kubelet sends an Event that keeps repeating only every five minutes.
 const EVENT_DELAY: SignedDuration = SignedDuration::from_mins(10);

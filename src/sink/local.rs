@@ -13,9 +13,9 @@ use systemd_journal_logger::JournalLog;
 
 use super::text::Style;
 use super::{Sink, SinkKind, State, Wiring};
-use crate::model::text::clean_line;
 use crate::model::{Change, ChangeKind, Severity};
 use crate::store::Numbered;
+use crate::text::clean_line;
 
 pub const KIND: SinkKind =
     SinkKind { name: "output", takes_changes: true, needs_evidence: true, remembers_delivery: true, start };

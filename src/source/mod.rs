@@ -16,8 +16,8 @@ use jiff::Timestamp;
 
 use crate::config::Settings;
 use crate::host::{Layout, Root, Waker};
-use crate::model::text::counted;
 use crate::model::{Check, Fault, LineSink, Outcome};
+use crate::text::counted;
 
 /// A source's own state. The counters start at zero with the follower.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::StateDir;
 use crate::host::wait_until;
-use crate::model::text::clean_line;
+use crate::text::clean_line;
 
 /// Held by a daemon that does not stand by, and names it. The directory itself is locked by the
 /// one at work, which takes no room on a full disk.

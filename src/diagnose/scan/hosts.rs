@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use crate::model::text::clean_line;
+use crate::text::clean_line;
 
 const MAX_HOSTS: usize = 5000;
 const OTHER_HOSTS: &str = "(other hosts)";

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Act, check_writable};
 use crate::fix::replace;
 use crate::host::Root;
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 /// `before` and `after` are the hashes of the content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

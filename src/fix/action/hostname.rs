@@ -8,7 +8,7 @@ use crate::fix::replace;
 use crate::host::hostname::{self, STATIC_FILE};
 use crate::host::write::{self, Access};
 use crate::host::{Root, systemd};
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 /// The name in /etc/hostname, or an empty one.
 pub fn static_name(root: &Root) -> Result<String> {

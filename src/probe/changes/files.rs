@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::hostname::{self, STATIC_FILE};
 use crate::host::{Root, Snapshot, is_absent};
-use crate::model::text::{clean_line, counted, diff, mask_values, sha256};
 use crate::model::{Condition, Mark, MarkKind};
+use crate::text::{clean_line, counted, diff, mask_values, sha256};
 
 const MAX_CONFIGS: usize = 64;
 const MAX_PLUGINS: usize = 200;

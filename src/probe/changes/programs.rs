@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::config::RuntimeKind;
 use crate::host::discover::version_of;
 use crate::host::{Snapshot, machine, process};
-use crate::model::text::clean_line;
 use crate::model::{Condition, Mark, MarkKind};
+use crate::text::clean_line;
 
 /// A crash loop would fill the history, so only this many restarts of a program are marked in a period.
 const MAX_RESTARTS: usize = 5;

@@ -14,8 +14,8 @@ use jiff::Timestamp;
 
 use self::duplicates::Duplicate;
 use crate::kube::{Api, Error, discovery, node};
-use crate::model::text::counted;
 use crate::model::{Check, Fault, Outcome, ProbeReport};
+use crate::text::counted;
 
 /// What `fix --cluster` would act on.
 #[derive(Debug)]

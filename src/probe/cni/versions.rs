@@ -4,9 +4,9 @@ use super::chain::{Caller, Chain, Use};
 use super::config::Network;
 use super::findings::{VERSION_MISSING, VERSION_UNSUPPORTED};
 use super::loader::SPEC_VERSIONS;
-use crate::model::text::sha256;
 use crate::model::{Fault, Severity, Wait, variant};
 use crate::probe::cni::Versionless;
+use crate::text::sha256;
 
 /// What a plugin takes an absent version for.
 const IMPLIED: &str = "0.1.0";

@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::text::clock;
-use crate::model::text::counted;
 use crate::model::{Problem, Report, State};
+use crate::text::counted;
 
 const STYLE: &str = include_str!("page.css");
 /// The template escapes all text. With this policy, even a slip in that could load and run nothing.

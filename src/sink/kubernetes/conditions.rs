@@ -10,8 +10,8 @@ use super::reporter::{Job, Turn};
 use super::{Feedback, Wanted};
 use crate::kube::node::{self, Node, NodeCondition, whole_seconds};
 use crate::kube::{Api, Error};
-use crate::model::text::{clean_block, clean_line};
 use crate::model::{ApiView, Bulletin, Condition, ConditionState, ConditionStatus, Presence, Readiness};
+use crate::text::{clean_block, clean_line};
 
 /// A faster heartbeat would use up the budget for requests, and so delay a change.
 const SHORTEST_HEARTBEAT: Duration = Duration::from_secs(30);

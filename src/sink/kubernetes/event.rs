@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::kube::node::whole_seconds;
 use crate::kube::{Api, Error, Optional, Patch, segment};
-use crate::model::text::{clean_line, printable, sha256};
 use crate::model::{Change, ChangeKind, PodRef, Severity};
+use crate::text::{clean_line, printable, sha256};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_HEADLINE_BYTES: usize = 600;

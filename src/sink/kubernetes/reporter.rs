@@ -16,7 +16,7 @@ use crate::config;
 use crate::host::Root;
 use crate::kube::credentials::{self, Pod};
 use crate::kube::{Api, Error};
-use crate::model::text::clean_line;
+use crate::text::clean_line;
 
 /// Credentials are read afresh for each connection, which is how rotation is picked up.
 const CONNECTION_LIFETIME: Duration = Duration::from_mins(1);

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::{Style, clock};
 use crate::fleet::{Daemon, Fleet, Group, Member, Query, Safety};
 use crate::model::Problem;
-use crate::model::text::counted;
+use crate::text::counted;
 
 const MAX_SHOWN_NODES: usize = 8;
 

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Style, clock};
-use crate::model::text::{counted, printable};
 use crate::model::{Mark, MarkKind, Problem, Report, Silence, State};
+use crate::text::{counted, printable};
 
 /// What is said about an entry is indented this far.
 const INDENT: &str = "    ";

@@ -8,8 +8,8 @@ use std::io::IsTerminal;
 
 use jiff::Timestamp;
 
-use crate::model::text::{clean_block, clean_line, printable, shorten};
 use crate::model::{Change, ChangeKind, Check, FixReport, Outcome, Problem, Severity, State};
+use crate::text::{clean_block, clean_line, printable, shorten};
 
 const MAX_SHOWN_LINE_BYTES: usize = 600;
 const PROSE_WIDTH: usize = 110;

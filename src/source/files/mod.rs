@@ -30,7 +30,8 @@ use super::envelope::Clock;
 use super::{Follower, Health, Start};
 use crate::config::Settings;
 use crate::host::{Layout, Root, Waker, Watcher};
-use crate::model::{LineSink, Trust, text};
+use crate::model::{LineSink, Trust};
+use crate::text;
 
 /// Finds what no watch covers, such as a distribution that is installed later.
 const SEARCH_INTERVAL: Duration = Duration::from_mins(1);

@@ -1,6 +1,7 @@
 //! nodehound on three kubeadm nodes, with kube-proxy, CoreDNS, VXLAN, NetworkManager and firewalld.
 
 mod faults;
+mod fleet;
 mod names;
 mod soak;
 mod upkeep;
@@ -17,6 +18,7 @@ const UNPINNED: &str = "HostnameUnpinned";
 fn a_cluster_is_silent_until_its_network_breaks() {
     let cluster = form();
     faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE[..2]);
+    fleet::shows_a_dead_kubelet_and_an_unpinned_name(&cluster);
     names::reverse_dns_renames_a_node_at_its_reboot(&cluster);
 }
 

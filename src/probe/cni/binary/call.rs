@@ -10,8 +10,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 
 use crate::host::exec::{End, Exit, Job, Limits, Output};
-use crate::model::text::clean_line;
 use crate::probe::cni::config::json::Json;
+use crate::text::clean_line;
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 /// The runtime also waits for any child of the plugin that holds the output open.

@@ -4,7 +4,7 @@
 //! word is hidden unless it is plainly a key, or the value of a key that is known to be harmless.
 
 use super::json::same_field;
-use crate::model::text::{REDACTED, printable};
+use crate::text::{REDACTED, printable};
 
 /// The characters shown on each side of the caret.
 const REACH: usize = 60;

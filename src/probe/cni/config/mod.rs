@@ -16,9 +16,9 @@ use self::shape::{DNS, Shape, Struct, TEXTS};
 use super::findings::{INVALID, unreadable};
 use super::loader::{Loader, SPEC_VERSIONS};
 use crate::host::{Root, Version, is_absent};
-use crate::model::text::{sha256, shorten};
 use crate::model::{Fault, Wait, variant};
 use crate::probe::cni::ByteOrderMark;
+use crate::text::{sha256, shorten};
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_PLUGINS: usize = 64;

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::config::RuntimeKind::{Containerd, Crio, Dockershim};
-use crate::model::text::{clean_block, sha256};
 use crate::model::{Target, Wait};
 use crate::probe::cni::parse_config;
+use crate::text::{clean_block, sha256};
 
 const EARLIER: &str = "/etc/cni/net.d/05-a.conflist";
 
