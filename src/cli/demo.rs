@@ -79,26 +79,8 @@ pub fn run(format: Format) -> Result<ExitCode> {
     }
     stage.say("The node is healthy, so the daemon says nothing.")?;
 
-    stage.say(&format!("Incident 1: the node takes the name {FQDN} from DNS."))?;
-    node.write(sample::KERNEL_HOSTNAME, FQDN)?;
-    stage.expect("HostnameDrift", &[Opened, FixPlanned])?;
-    stage.say("The kubelet restarts and is refused, over and over. It is still one problem.")?;
-    node.log(&include_str!("../../demo/fqdn.log").repeat(400))?;
-    stage.expect("HostnameDrift", &[Updated])?;
-    stage.say("Repairs are only planned until they are turned on. The operator runs: nodehound fix --yes")?;
-    succeed(&mut nodehound(&["fix", "--yes"]))?;
-    stage.expect("HostnameDrift", &[Fixed, Resolved])?;
-
-    stage.say("Incident 2: flannel installs a config with no cniVersion, which Kubernetes 1.16 rejects.")?;
-    node.write(sample::CONFLIST, sample::VERSIONLESS_CONFLIST)?;
-    node.log(include_str!("../../demo/flannel.log"))?;
-    stage.expect("CniVersionMissing", &[Opened])?;
-    stage.say("The operator runs: nodehound fix --yes")?;
-    succeed(&mut nodehound(&["fix", "--yes"]))?;
-    stage.expect("CniVersionMissing", &[Fixed, Resolved])?;
-
     stage.say(
-        "Incident 3: a hardening job turns IP forwarding off. Nothing is logged, and the pods are cut off.",
+        "Incident 1: a hardening job turns IP forwarding off. Nothing is logged, and the pods are cut off.",
     )?;
     node.write(sample::LINKS, sample::HEALTHY_LINKS)?;
     node.set_forwarding("0")?;
@@ -108,6 +90,24 @@ pub fn run(format: Format) -> Result<ExitCode> {
     node.set_forwarding("1")?;
     node.write(HARDENING, "net.ipv4.ip_forward = 1\n")?;
     stage.expect("PodForwardingOff", &[Resolved])?;
+
+    stage.say(&format!("Incident 2: the node takes the name {FQDN} from DNS."))?;
+    node.write(sample::KERNEL_HOSTNAME, FQDN)?;
+    stage.expect("HostnameDrift", &[Opened, FixPlanned])?;
+    stage.say("The kubelet restarts and is refused, over and over. It is still one problem.")?;
+    node.log(&include_str!("../../demo/fqdn.log").repeat(400))?;
+    stage.expect("HostnameDrift", &[Updated])?;
+    stage.say("Repairs are only planned until they are turned on. The operator runs: nodehound fix --yes")?;
+    succeed(&mut nodehound(&["fix", "--yes"]))?;
+    stage.expect("HostnameDrift", &[Fixed, Resolved])?;
+
+    stage.say("Incident 3: flannel installs a config with no cniVersion, which Kubernetes 1.16 rejects.")?;
+    node.write(sample::CONFLIST, sample::VERSIONLESS_CONFLIST)?;
+    node.log(include_str!("../../demo/flannel.log"))?;
+    stage.expect("CniVersionMissing", &[Opened])?;
+    stage.say("The operator runs: nodehound fix --yes")?;
+    succeed(&mut nodehound(&["fix", "--yes"]))?;
+    stage.expect("CniVersionMissing", &[Fixed, Resolved])?;
 
     succeed(&mut status)?;
     stage.say(

@@ -4,6 +4,7 @@ mod clock;
 mod fixer;
 mod follow;
 mod heap;
+mod hostname;
 mod http;
 mod imported;
 mod monitor;
@@ -43,6 +44,7 @@ enum Event {
     Kubernetes(Feedback),
     Repairs(fixer::Done),
     RepairLogChanged,
+    HostnameChanged,
     Silences(Vec<crate::model::Silence>),
     Reload,
     Stop,

@@ -22,6 +22,8 @@ use crate::probe::{INTERVAL, Known, Look, Next, Probe, ProbeKind};
 
 /// However many triggers come, a probe rests this long between two looks.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// A storm of lines that a probe keeps disproving would otherwise have it look ten times a second.
+const PAUSE_FOR_LINES: Duration = Duration::from_secs(1);
 /// However long a probe wants to wait, it looks this often, so that one that hangs is noticed.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
@@ -121,8 +123,10 @@ impl Scheduler {
                 Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {}
                 Ok(Message::Known(known)) => self.known = Arc::from(known),
-                Ok(Message::LookSoon(probe) | Message::MayHaveChanged(probe)) => {
-                    bring_forward(&|index, _| index == probe)
+                Ok(Message::MayHaveChanged(probe)) => bring_forward(&|index, _| index == probe),
+                Ok(Message::LookSoon(probe)) => {
+                    let slot = &mut slots[probe];
+                    slot.due = slot.due.min(now.max(slot.rested + PAUSE_FOR_LINES));
                 }
                 Ok(Message::HostnameChanged) => bring_forward(&|_, kind| kind.needs_fresh_snapshot),
                 Ok(Message::LayoutChanged) => bring_forward(&|_, kind| !kind.needs_fresh_snapshot),

@@ -93,6 +93,7 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
         board: &board,
         feedback: Arc::new(move |feedback| _ = to_loop.send(Event::Kubernetes(feedback))),
     })?;
+    super::hostname::watch(root.clone(), events.clone())?;
     let workers = Workers::start(&root, &engine.setup, engine, &engine.state.npd, &events, 0)?;
     monitor.expect(&workers.names, Timestamp::now());
     let fixer = Fixer::start(root.clone(), dir.clone(), events.clone())?;
@@ -163,6 +164,10 @@ impl Daemon {
                     outcomes.into_iter().for_each(|outcome| self.monitor.report_repair(outcome, now));
                     earliest = Instant::now();
                     true
+                }
+                Ok(Event::HostnameChanged) => {
+                    self.workers.hostname_changed();
+                    false
                 }
                 Ok(Event::RepairLogChanged) => {
                     self.fixer.forget();

@@ -142,6 +142,10 @@ impl Workers {
             .is_none_or(|(link, since)| link.strong_count() == 0 || since.elapsed() > RETIREMENT)
     }
 
+    pub fn hostname_changed(&self) {
+        _ = self.scheduler.send(Message::HostnameChanged);
+    }
+
     pub fn generation(&self) -> u64 {
         self.link.generation
     }

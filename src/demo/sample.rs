@@ -9,10 +9,10 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
 use crate::fix::edit::insert_cni_version;
+pub use crate::host::machine::KERNEL_HOSTNAME;
 
 pub const NAME: &str = "worker128";
 pub const CONFLIST: &str = "/etc/cni/net.d/10-flannel.conflist";
-pub const KERNEL_HOSTNAME: &str = "/proc/sys/kernel/hostname";
 pub const KUBELET_LOG: &str = "/var/log/kubelet.log";
 /// With no kernel behind it, the sample node has its links as a sosreport does.
 pub const LINKS: &str = "/sos_commands/networking/ip_-d_address";

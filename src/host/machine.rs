@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Root, process};
 
-pub const KERNEL_HOSTNAME_FILE: &str = "/proc/sys/kernel/hostname";
+pub const KERNEL_HOSTNAME: &str = "/proc/sys/kernel/hostname";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Machine {
@@ -61,7 +61,7 @@ pub fn kernel_hostname(root: &Root) -> io::Result<String> {
     if root.is_own() {
         return Ok(hostname::get()?.to_string_lossy().into_owned());
     }
-    Ok(root.read_text(KERNEL_HOSTNAME_FILE)?.trim().into())
+    Ok(root.read_text(KERNEL_HOSTNAME)?.trim().into())
 }
 
 /// When the wall clock says that the running kernel started. Within a boot, only a step moves it.

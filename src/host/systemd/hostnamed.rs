@@ -101,7 +101,7 @@ fn write_kernel(root: &Root, name: &str) -> io::Result<()> {
         return Ok(nix::unistd::sethostname(name)?);
     }
     // The kernel's file renames the writer's machine, under whichever root it is mounted.
-    let path = root.resolve(machine::KERNEL_HOSTNAME_FILE)?;
+    let path = root.resolve(machine::KERNEL_HOSTNAME)?;
     if process::is_procfs(&path) || !fs::metadata(&path)?.is_file() {
         return Err(io::Error::other("only a process on the node itself may do that"));
     }

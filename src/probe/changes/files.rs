@@ -1,4 +1,4 @@
-//! Notices edits of the kubelet's, the runtime's and CNI's configs, and of the CNI plugins.
+//! Notices edits of the kubelet's, the runtime's and CNI's configs, of the sysctls' files, and of the CNI plugins.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
@@ -18,6 +18,8 @@ const MAX_PLUGINS: usize = 200;
 /// The edit of a larger file is marked without a diff, since every text is kept in the checkpoint.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_HASHED_BYTES: usize = 4 << 20;
+const SYSCTL_DIR: &str = "/etc/sysctl.d";
+const SYSCTL_FILE: &str = "/etc/sysctl.conf";
 const CNI_EXTENSIONS: [&str; 3] = ["conf", "conflist", "json"];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,6 +58,9 @@ impl Files {
         configs.extend(
             entries(root, &layout.cni.conf_dir).filter(is_cni_config).map(|path| (path, Condition::CNI)),
         );
+        let sysctls =
+            entries(root, Path::new(SYSCTL_DIR)).filter(|path| path.extension() == Some("conf".as_ref()));
+        configs.extend(sysctls.chain([SYSCTL_FILE.into()]).map(|path| (path, Condition::CNI)));
         configs.insert(STATIC_FILE.into(), Condition::IDENTITY);
         for (path, part) in &configs {
             marks.extend(self.compare_config(node, path, part));

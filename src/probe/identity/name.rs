@@ -10,7 +10,7 @@ use super::record::{Record, Stray};
 use super::running::Running;
 use super::{Rename, cause, repair};
 use crate::host::hostname::STATIC_FILE;
-use crate::host::machine::KERNEL_HOSTNAME_FILE;
+use crate::host::machine::KERNEL_HOSTNAME;
 use crate::host::{Naming, is_absent};
 use crate::model::variant::{hostname_drift, node_name_mismatch};
 use crate::model::{Check, Condition, Fault, Outcome, ProbeReport, Scope, Severity, Variant, Wait};
@@ -129,7 +129,7 @@ fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, rep
                 format!("registered as {name}; {why}"),
             ));
             report.unknown.push(DRIFT.into());
-            report.faults.extend(unreadable(KERNEL_HOSTNAME_FILE, hostname));
+            report.faults.extend(unreadable(KERNEL_HOSTNAME, hostname));
             if facts.layout.kubelet.naming == Naming::Unknown {
                 return report.unknown.push(UNPINNED.into());
             }

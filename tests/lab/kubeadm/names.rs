@@ -13,10 +13,19 @@ pub fn reverse_dns_renames_a_node_at_its_reboot(cluster: &Cluster) {
     let drift = node.wait_for_problem("HostnameDrift");
     assert!(drift.summary.contains("worker128.example.com"), "{}", drift.summary);
 
-    node.start_nodehound("fix.hostname = 'on'");
+    let advised = drift.advice.lines().filter_map(|line| line.strip_prefix("$ "));
+    let mends =
+        advised.filter(|command| command.starts_with("hostnamectl") || command.starts_with("systemctl"));
+    node.sh(&mends.collect::<Vec<_>>().join("\n"));
+    node.wait_for_no_problems();
+
+    // With the repair on, the next boot under the wrong name ends before the kubelet has seen it.
+    node.install("fix.hostname = 'on'");
+    node.sh("systemctl stop nodehound; rm /etc/hostname");
+    node.reboot("localhost");
     node.wait_for_change(Fixed, "HostnameDrift");
     assert_eq!(node.sh("nmcli connection up eth0 >/dev/null; hostname"), "worker128");
     node.wait_for_no_problems();
-    cluster.wait_for_kubectl("wait --for=condition=Ready node/worker128 --timeout=5s");
     wait_for_traffic(cluster);
+    assert!(!node.succeeds("journalctl -b -u kubelet --grep 'worker128.example.com.* is forbidden'"));
 }
