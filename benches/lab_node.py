@@ -1,5 +1,6 @@
 """A lab node with nodehound under its shipped unit, for the benchmarks that need a real one."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,8 @@ class Node:
         return proc_value(self.proc("status"), name) / 1024
 
     def cpu(self) -> float:
-        return sum(int(line.split()[0]) for line in self.proc("task/*/schedstat").splitlines()) / 1e9
+        """Its time and its children's. Unlike the threads' own figures, these include the looks that have ended."""
+        return sum(map(int, self.proc("stat").split()[13:17])) / os.sysconf("SC_CLK_TCK")
 
     def metrics(self) -> str:
         return self.sh("curl -sSf 127.0.0.1:20258/metrics")
