@@ -43,7 +43,11 @@ pub fn run(common: &Common, name: &str) -> Result<ExitCode> {
     };
     let was_set = held.status != Status::False;
     if was_set {
-        ask(&dir, &format!("DELETE /conditions/{}", segment(name)))?;
+        // The daemon refuses while its queue is full, as it often is at its start and in a storm.
+        let delete = || ask(&dir, &format!("DELETE /conditions/{}", segment(name)));
+        if !wait_until(TIMEOUT, || delete().is_ok()) {
+            delete()?;
+        }
         let has_changed = || conditions().is_ok_and(|now| !now.contains(held));
         ensure!(wait_until(TIMEOUT, has_changed), "the daemon has not cleared {name}");
     }
