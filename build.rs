@@ -1,5 +1,5 @@
-//! Embeds every file in `rules/`, with the plain texts that its patterns require. Working those
-//! out would take most of each command's start-up.
+//! Embeds every file in `rules/`, with its entries as JSON and what its patterns' matches must hold.
+//! Working those out would take most of each command's start-up.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -11,6 +11,9 @@ use std::{env, fs};
 mod literals;
 #[path = "src/classify/phrases.rs"]
 mod phrases;
+#[path = "src/classify/starts.rs"]
+#[allow(dead_code, reason = "only the program searches")]
+mod starts;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rules");
@@ -19,12 +22,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         names.extend(entry?.file_name().into_string().ok().filter(|name| name.ends_with(".toml")));
     }
     names.sort();
-    let (mut files, mut required, mut known) = (String::new(), BTreeMap::new(), phrases::Phrases::new());
+    let (mut files, mut rows, mut known) = (String::new(), BTreeMap::new(), phrases::Phrases::new());
     let mut variants = BTreeMap::<String, String>::new();
     for name in names {
         let text = fs::read_to_string(format!("rules/{name}"))?;
-        writeln!(files, "({:?}, {text:?}),", format!("rules/{name}"))?;
         let file: toml::Table = text.parse().map_err(|error| format!("rules/{name}: {error}"))?;
+        writeln!(files, "({:?}, {text:?}, {:?}),", format!("rules/{name}"), without_examples(&file)?)?;
         if let Some(given) = file.get("phrases") {
             known.extend(given.clone().try_into::<phrases::Phrases>()?);
         }
@@ -40,21 +43,36 @@ fn main() -> Result<(), Box<dyn Error>> {
         for pattern in patterns(&file) {
             let pattern = phrases::expand(pattern, &known)
                 .map_err(|phrase| format!("rules/{name}: no phrase {phrase}"))?;
-            let found =
-                literals::of(&pattern).map_err(|error| format!("rules/{name}: {pattern}: {error}"))?;
-            let spelled: Vec<_> =
-                found.iter().map(|literal| format!("b\"{}\"", literal.escape_ascii())).collect();
-            required.insert(pattern, spelled.join(", "));
+            let row = row(&pattern).map_err(|error| format!("rules/{name}: {pattern}: {error}"))?;
+            rows.insert(pattern, row);
         }
     }
-    let required: String =
-        required.iter().map(|(pattern, found)| format!("({pattern:?}, &[{found}]),\n")).collect();
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let module =
         |(reason, constants)| format!("pub mod {reason} {{\nuse crate::model::Variant;\n{constants}}}\n");
     fs::write(out.join("variants.rs"), variants.iter().map(module).collect::<String>())?;
     fs::write(out.join("rules.rs"), format!("&[{files}]"))?;
-    Ok(fs::write(out.join("literals.rs"), format!("&[{required}]"))?)
+    Ok(fs::write(out.join("patterns.rs"), format!("&[{}]", rows.into_values().collect::<String>()))?)
+}
+
+fn without_examples(file: &toml::Table) -> serde_json::Result<String> {
+    let mut file = serde_json::to_value(file)?;
+    let rules = file.get_mut("rule").and_then(serde_json::Value::as_array_mut).into_iter().flatten();
+    for rule in rules.filter_map(serde_json::Value::as_object_mut) {
+        rule.retain(|key, _| key != "matches" && key != "ignores");
+    }
+    Ok(file.to_string())
+}
+
+/// The pattern with its literals and its starts, in Rust.
+fn row(pattern: &str) -> Result<String, String> {
+    let hir = literals::parse(pattern)?;
+    let literals: String =
+        literals::required(&hir).iter().map(|it| format!("b\"{}\",", it.escape_ascii())).collect();
+    let starts = starts::Starts::of(&hir).map_or("None".into(), |starts::Starts { width, words, sieve }| {
+        format!("Some(Starts {{ width: {width}, words: Cow::Borrowed(&{words:?}), sieve: {sieve:?} }})")
+    });
+    Ok(format!("({pattern:?}, &[{literals}], {starts}),\n"))
 }
 
 fn snake_case(name: &str) -> String {

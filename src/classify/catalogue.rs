@@ -19,7 +19,8 @@ use crate::config::{Document, Holds, PodSelector, Settings, did_you_mean};
 use crate::model::{Condition, Failure, Fields, Hold, Meaning, Reason, Reasons, Script};
 use crate::npd::{self, Monitors};
 
-const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
+/// Each file's name and text, and its entries as JSON without their examples, which is far quicker to parse.
+const BUILT_IN: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 const CONDITIONS_FILE: &str = "rules/00-conditions.toml";
 const DEFAULT_PRIORITY: i32 = 50;
 const DEFAULT_CLOSE_AFTER: Duration = Duration::from_mins(10);
@@ -86,14 +87,22 @@ pub struct Catalogue {
     pub(super) pods: PodSelector,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Examples {
+    Needed,
+    Unused,
+}
+
 /// Reads the rule files, and lends their merged entries to `use_specs`.
 pub(super) fn with_specs<T>(
     settings: &Settings,
+    examples: Examples,
     use_specs: impl FnOnce(&Specs<'_>, Monitors) -> Result<T>,
 ) -> Result<T> {
-    let built_in = BUILT_IN.iter().filter(|(name, _)| settings.rules.built_in || *name == CONDITIONS_FILE);
-    let built_in: Vec<_> =
-        built_in.map(|&(name, text)| Document { name: name.into(), text: text.into() }).collect();
+    let built_in = BUILT_IN.iter().filter(|(name, ..)| settings.rules.built_in || *name == CONDITIONS_FILE);
+    let built_in: Vec<_> = built_in
+        .map(|&(name, text, json)| (Document { name: name.into(), text: text.into() }, json))
+        .collect();
     let own = settings
         .rules
         .dir
@@ -103,7 +112,10 @@ pub(super) fn with_specs<T>(
         .unwrap_or_default();
     let (mut monitors, imported) = (Monitors::load(settings)?, std::cell::OnceCell::new());
     let mut specs = Specs::default();
-    built_in.iter().try_for_each(|document| specs.add(document, true))?;
+    built_in.iter().try_for_each(|(document, json)| match examples {
+        Examples::Needed => specs.add(document, true),
+        Examples::Unused => specs.add_prepared(document, json),
+    })?;
     let declared = monitors.declare(|name| specs.reasons.iter().any(|(_, spec)| spec.name == name));
     specs.add(imported.get_or_init(|| declared), false)?;
     own.iter().try_for_each(|document| specs.add(document, false))?;
@@ -112,7 +124,7 @@ pub(super) fn with_specs<T>(
 
 impl Catalogue {
     pub fn load(settings: &Settings) -> Result<Self> {
-        let catalogue = with_specs(settings, |specs, monitors| {
+        let catalogue = with_specs(settings, Examples::Unused, |specs, monitors| {
             let lint = npd::lint::check(&monitors);
             lint.failures.iter().chain(&lint.warnings).for_each(|warning| log::warn!("{warning}"));
             warnings::empty_summaries(specs).iter().for_each(|warning| log::warn!("{warning}"));
@@ -193,7 +205,7 @@ fn parse(place: &Place<'_>, key: &str, source: &str) -> Result<(Pattern, Literal
     let bad = |cause: String| place.error(key, format!("bad regular expression in `{key}`: {cause}"));
     let (pattern, literals) = Pattern::parse(source).map_err(bad)?;
     // Only compiling shows that a pattern is too big. The built-in ones have tests for that.
-    if !place.built_in && pattern.compile().map_err(bad)?.is_match("") {
+    if !place.built_in && pattern.matches_empty_line().map_err(bad)? {
         return Err(bad("it matches every line".into()));
     }
     Ok((pattern, literals))

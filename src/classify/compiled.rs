@@ -1,107 +1,157 @@
-//! The compiled forms of a pattern, whose memory stays bounded however many patterns are in use.
+//! The compiled form of a pattern, whose memory stays bounded however many patterns are in use.
 //!
-//! A lazy DFA is several times faster than backtracking, but takes ten times the memory. So a pattern
-//! starts lean, and only the few that are used most get a DFA.
+//! A pattern keeps only its NFA, and is matched by backtracking at the places where it could start. One that has
+//! to be tried everywhere, and often, gets a lazy DFA to rule lines out. That takes ten times the memory, so few do.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 
-use regex_automata::Input;
-use regex_automata::meta::Regex;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson::backtrack::BoundedBacktracker;
+use regex_automata::nfa::thompson::pikevm::PikeVM;
+use regex_automata::nfa::thompson::{self, NFA};
 use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input, PatternID};
+
+use super::starts::Starts;
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MAX_CACHE_BYTES: usize = 64 << 10;
-/// By then, backtracking has cost about as much as compiling again.
-const USES_BEFORE_DFA: u32 = 64;
-const MAX_DFAS: usize = 64;
+/// By then, backtracking in vain has cost about as much as a DFA takes to warm up.
+const BYTES_BEFORE_DFA: usize = 4 << 10;
+const MAX_DFAS: usize = 24;
+/// Each attempt may read to the end of the line, so a line that is full of false starts is searched in one go.
+const MAX_ATTEMPTS: usize = 8;
 
 static DFAS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug)]
 pub struct Compiled {
-    lean: OnceLock<Option<Box<Regex>>>,
-    fast: OnceLock<Option<Box<Regex>>>,
-    uses: AtomicU32,
-}
-
-pub struct Searcher<'a> {
-    pub regex: &'a Regex,
-    /// A lean pattern keeps no scratch space from one search to the next.
-    is_lean: bool,
+    backtracker: OnceLock<Option<Box<BoundedBacktracker>>>,
+    /// How much text has been tried at every place without a match.
+    bytes_in_vain: AtomicUsize,
+    dfa: Mutex<Option<Box<(DFA, Cache)>>>,
 }
 
 impl Compiled {
     pub const fn new() -> Self {
-        Self { lean: OnceLock::new(), fast: OnceLock::new(), uses: AtomicU32::new(0) }
+        Self { backtracker: OnceLock::new(), bytes_in_vain: AtomicUsize::new(0), dfa: Mutex::new(None) }
     }
 
-    pub fn searcher(&self, source: &str) -> Option<Searcher<'_>> {
-        let promote = || {
-            DFAS.fetch_update(Relaxed, Relaxed, |count| (count < MAX_DFAS).then_some(count + 1)).ok()?;
-            let fast = compile(source, true).inspect_err(|_| _ = DFAS.fetch_sub(1, Relaxed));
-            fast.ok().map(Box::new)
-        };
-        let is_busy = self.fast.get().is_some() || self.uses.fetch_add(1, Relaxed) >= USES_BEFORE_DFA;
-        if is_busy && let Some(regex) = self.fast.get_or_init(promote) {
-            return Some(Searcher { regex, is_lean: false });
+    /// The names of its groups, once it has been compiled.
+    pub fn names(&self) -> Option<impl Iterator<Item = &str>> {
+        Some(
+            self.backtracker.get()?.as_ref()?.get_nfa().group_info().pattern_names(PatternID::ZERO).flatten(),
+        )
+    }
+
+    /// The first match of `source` at or after `from`.
+    pub fn search(
+        &self,
+        source: &str,
+        starts: Option<&Starts>,
+        text: &[u8],
+        mut from: usize,
+    ) -> Option<Captures> {
+        let backtracker = || self.backtracker.get_or_init(|| compile(source).ok().map(Box::new)).as_deref();
+        for starts in starts.into_iter().cycle().take(MAX_ATTEMPTS) {
+            let start = starts.next(text, from)?;
+            let input = Input::new(text).range(start..).anchored(Anchored::Yes);
+            if let Some(captures) = run(backtracker()?, &input) {
+                return Some(captures);
+            }
+            from = start + 1;
         }
-        let regex = self.lean.get_or_init(|| compile(source, false).ok().map(Box::new)).as_deref()?;
-        Some(Searcher { regex, is_lean: true })
+        self.search_everywhere(backtracker()?, &Input::new(text).range(from..))
+    }
+
+    fn search_everywhere(&self, backtracker: &BoundedBacktracker, input: &Input<'_>) -> Option<Captures> {
+        let nfa = backtracker.get_nfa();
+        if self.bytes_in_vain.load(Relaxed) >= BYTES_BEFORE_DFA && self.rules_out(nfa, input) {
+            return None;
+        }
+        let found = run(backtracker, input);
+        if found.is_none() && !nfa.is_always_start_anchored() {
+            self.bytes_in_vain.fetch_add(input.get_span().len(), Relaxed);
+        }
+        found
+    }
+
+    fn rules_out(&self, nfa: &NFA, input: &Input<'_>) -> bool {
+        let Ok(mut slot) = self.dfa.lock() else { return false };
+        if slot.is_none() && DFAS.fetch_update(Relaxed, Relaxed, |n| (n < MAX_DFAS).then_some(n + 1)).is_ok()
+        {
+            let config = DFA::config().cache_capacity(MAX_CACHE_BYTES).skip_cache_capacity_check(true);
+            let built = DFA::builder().configure(config).build_from_nfa(nfa.clone());
+            let dfa = built.inspect_err(|_| _ = DFAS.fetch_sub(1, Relaxed)).ok();
+            *slot = dfa.map(|dfa| Box::new((dfa.clone(), dfa.create_cache())));
+        }
+        let Some((dfa, cache)) = slot.as_deref_mut() else { return false };
+        matches!(dfa.try_search_fwd(cache, &input.clone().earliest(true)), Ok(None))
     }
 }
 
 impl Drop for Compiled {
     fn drop(&mut self) {
-        if self.fast.get().is_some_and(Option::is_some) {
+        if self.dfa.get_mut().is_ok_and(|dfa| dfa.is_some()) {
             DFAS.fetch_sub(1, Relaxed);
         }
     }
 }
 
-impl Searcher<'_> {
-    pub fn is_match(&self, text: &[u8]) -> bool {
-        if self.is_lean {
-            return self.regex.search_half_with(&mut self.regex.create_cache(), &Input::new(text)).is_some();
-        }
-        self.regex.is_match(text)
+pub fn run(backtracker: &BoundedBacktracker, input: &Input<'_>) -> Option<Captures> {
+    let mut captures = backtracker.create_captures();
+    // The backtracker refuses a text that is long for the pattern's size.
+    if backtracker.try_search(&mut backtracker.create_cache(), input, &mut captures).is_err() {
+        let simulation = PikeVM::new_from_nfa(backtracker.get_nfa().clone()).ok()?;
+        simulation.search(&mut simulation.create_cache(), input, &mut captures);
     }
-
-    pub fn search(&self, input: &Input<'_>, captures: &mut Captures) {
-        if self.is_lean {
-            return self.regex.search_captures_with(&mut self.regex.create_cache(), input, captures);
-        }
-        self.regex.search_captures(input, captures);
-    }
+    captures.is_match().then_some(captures)
 }
 
-pub fn compile(source: &str, with_dfa: bool) -> Result<Regex, String> {
-    // The line has passed our prefilter, so one of the regex's own would only cost time and memory.
-    let config = Regex::config()
-        .auto_prefilter(false)
-        .utf8_empty(false)
-        .onepass(false)
-        .hybrid(with_dfa)
-        .nfa_size_limit(Some(MAX_COMPILED_BYTES))
-        .hybrid_cache_capacity(MAX_CACHE_BYTES);
+pub fn compile(source: &str) -> Result<BoundedBacktracker, String> {
+    let config = thompson::Config::new().utf8(false).nfa_size_limit(Some(MAX_COMPILED_BYTES));
     let syntax = syntax::Config::new().unicode(false).utf8(false).case_insensitive(true);
-    let built = Regex::builder().configure(config).syntax(syntax).build(source);
+    let built = BoundedBacktracker::builder().thompson(config).syntax(syntax).build(source);
     built.map_err(|error| error.size_limit().map_or_else(|| error.to_string(), |_| "it is too big".into()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::classify::literals;
 
     #[test]
-    fn busy_patterns_match_alike_with_a_dfa_and_without() {
-        let patterns: Vec<_> = (0..2 * MAX_DFAS).map(|_| Compiled::new()).collect();
-        for pattern in patterns.iter().cycle().take(patterns.len() * 2 * USES_BEFORE_DFA as usize) {
-            let searcher = pattern.searcher(r"disk \d+ full").unwrap();
-            assert!(searcher.is_match(b"the Disk 7 full") && !searcher.is_match(b"disk full"));
+    fn every_way_of_searching_finds_what_the_regex_crate_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let words = ["disk ", "Disk 7", " full", "DIS", "12", " ", "x", "tape 9 full"];
+        for source in [r"\b(?:disk|tape) (?<n>\d+) full", r"(?:^|x)disk \d", r"\d+ full$", r"(?-i:Disk) .*x"]
+        {
+            let starts = Starts::of(&literals::parse(source).unwrap());
+            let regex = regex::bytes::RegexBuilder::new(source).unicode(false).case_insensitive(true).build();
+            let (compiled, regex) = (Compiled::new(), regex.unwrap());
+            for length in (0..300).map(|round| round % 40).chain([60_000]) {
+                let text: String = (0..length).map(|_| words[random.usize(..words.len())]).collect();
+                let found = compiled.search(source, starts.as_ref(), text.as_bytes(), 0);
+                let range = found.and_then(|found| Some(found.get_match()?.range()));
+                assert_eq!(
+                    range,
+                    regex.find(text.as_bytes()).map(|found| found.range()),
+                    "{source} in {text}"
+                );
+            }
         }
-        assert!(patterns.iter().filter(|it| it.fast.get().is_some_and(Option::is_some)).count() <= MAX_DFAS);
+    }
+
+    #[test]
+    fn only_so_many_patterns_get_a_dfa() {
+        let patterns: Vec<_> = (0..2 * MAX_DFAS).map(|_| Compiled::new()).collect();
+        for pattern in patterns.iter().cycle().take(2 * patterns.len()) {
+            assert!(pattern.search(r"\d+ full", None, &[b'7'; BYTES_BEFORE_DFA], 0).is_none());
+            assert!(pattern.search(r"\d+ full", None, b"disk 7 full", 0).is_some());
+        }
+        assert!(patterns.iter().filter(|it| it.dfa.lock().unwrap().is_some()).count() <= MAX_DFAS);
     }
 }

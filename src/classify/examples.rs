@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::catalogue::{Catalogue, Effect, Rule, with_specs};
+use super::catalogue::{Catalogue, Effect, Examples, Rule, with_specs};
 use super::klog::flatten;
 use super::matcher::Verdict;
 use super::spec::TextOr;
@@ -25,7 +25,7 @@ pub struct ExampleResults {
 }
 
 pub fn run_examples(settings: &Settings) -> Result<ExampleResults> {
-    with_specs(settings, |specs, monitors| {
+    with_specs(settings, Examples::Needed, |specs, monitors| {
         let catalogue = Catalogue::compile(specs, monitors, settings)?;
         let mut results = crate::npd::lint::check(&catalogue.npd);
         results.warnings.extend(warnings::empty_summaries(specs));

@@ -1,20 +1,23 @@
 //! Finds a pattern's required literals: a set of plain texts of which every match contains at least
 //! one. The prefilter searches for these instead of running the pattern. build.rs includes this file too.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// Lower-case alternatives. One that is empty promises nothing.
-pub type Literals = Vec<Vec<u8>>;
+pub type Literals = Vec<Cow<'static, [u8]>>;
+type Texts = Vec<Vec<u8>>;
 
 /// More texts than this are chosen only if no smaller set is telling.
 const FEW_SPELLINGS: usize = 24;
 const MAX_SPELLINGS: usize = 64;
 /// Past this length a text is rare enough, and having fewer of them matters more.
 const RARE_LENGTH: usize = 26;
-/// A shorter text would shorten the prefilter's stride for every line.
-const SHORTEST_USEFUL: usize = 10;
+/// A shorter text costs the prefilter a second search of every line.
+pub const SHORTEST_USEFUL: usize = 10;
 
 /// What a healthy node logs all day, as pods start, fail their probes and go.
 pub const EVERYDAY: [&str; 18] = [
@@ -38,22 +41,23 @@ pub const EVERYDAY: [&str; 18] = [
     " kubelet[",
 ];
 
-/// Also checks the pattern's syntax.
-pub fn of(pattern: &str) -> Result<Literals, String> {
+pub fn parse(pattern: &str) -> Result<Hir, String> {
     let mut parser = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build();
-    let hir = parser.parse(pattern).map_err(|error| match error {
+    parser.parse(pattern).map_err(|error| match error {
         regex_syntax::Error::Parse(error) => {
             format!("{} at column {}", error.kind(), error.span().start.column)
         }
         regex_syntax::Error::Translate(error) => error.kind().to_string(),
         other => other.to_string(),
-    })?;
-    Ok(required(&hir))
+    })
 }
 
-pub fn best(choices: impl IntoIterator<Item = Literals>) -> Literals {
+pub fn best(mut choices: Vec<Literals>) -> Literals {
+    if choices.len() == 1 {
+        return choices.remove(0);
+    }
     let worth = |set: &Literals| {
-        let shortest = set.iter().map(Vec::len).min().unwrap_or(0);
+        let shortest = set.iter().map(|text| text.len()).min().unwrap_or(0);
         let is_telling = shortest >= SHORTEST_USEFUL && !set.iter().any(|text| is_everyday(text));
         (
             is_telling,
@@ -63,12 +67,17 @@ pub fn best(choices: impl IntoIterator<Item = Literals>) -> Literals {
             shortest,
         )
     };
-    choices.into_iter().max_by_key(worth).unwrap_or_else(|| vec![Vec::new()])
+    choices.into_iter().max_by_key(worth).unwrap_or_else(nothing)
 }
 
 fn is_everyday(text: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(text);
-    EVERYDAY.iter().any(|phrase| phrase.contains(text.trim()))
+    static ALL: LazyLock<String> = LazyLock::new(|| EVERYDAY.join("\n"));
+    str::from_utf8(text).is_ok_and(|text| ALL.contains(text.trim()))
+}
+
+/// The literals of a pattern that requires no text.
+pub fn nothing() -> Literals {
+    vec![Cow::default()]
 }
 
 pub fn required(hir: &Hir) -> Literals {
@@ -81,20 +90,23 @@ pub fn required(hir: &Hir) -> Literals {
             let mut choices: Vec<_> = parts.iter().map(required).collect();
             for start in 0..parts.len() {
                 let mut run = vec![Vec::new()];
-                for next in &spelled[start..] {
-                    let Some(longer) = next.as_ref().and_then(|next| product(&run, next)) else { break };
+                for (part, next) in parts.iter().zip(&spelled).skip(start) {
+                    let Some(longer) = next.as_ref().and_then(|next| product(&run, next)) else {
+                        choices.extend(with_first_digit(&run, part).as_ref().map(plain_runs));
+                        break;
+                    };
                     run = longer;
                     choices.push(plain_runs(&run));
                 }
             }
             best(choices)
         }
-        _ => spellings(hir).map_or_else(|| vec![Vec::new()], |all| plain_runs(&all)),
+        _ => spellings(hir).map_or_else(nothing, |all| plain_runs(&all)),
     }
 }
 
 /// Every text that `hir` matches, if there are few.
-fn spellings(hir: &Hir) -> Option<Literals> {
+fn spellings(hir: &Hir) -> Option<Texts> {
     let all = match hir.kind() {
         HirKind::Empty | HirKind::Look(_) => vec![Vec::new()],
         HirKind::Literal(literal) => vec![literal.0.to_ascii_lowercase()],
@@ -123,7 +135,15 @@ fn spellings(hir: &Hir) -> Option<Literals> {
     Some(distinct(all)).filter(|all| all.len() <= MAX_SPELLINGS)
 }
 
-fn product(heads: &Literals, tails: &Literals) -> Option<Literals> {
+/// Makes texts that are one byte too short long enough, if `next` is a number.
+fn with_first_digit(texts: &Texts, next: &Hir) -> Option<Texts> {
+    let HirKind::Repetition(number) = next.kind() else { return None };
+    let helps = texts.iter().any(|text| text.len() + 1 == SHORTEST_USEFUL);
+    let is_number = helps && number.min > 0 && Ok(&*number.sub) == parse(r"\d").as_ref();
+    is_number.then(|| product(texts, &(b'0'..=b'9').map(|digit| vec![digit]).collect()))?
+}
+
+fn product(heads: &Texts, tails: &Texts) -> Option<Texts> {
     let joined = || heads.iter().flat_map(|head| tails.iter().map(move |tail| [&head[..], tail].concat()));
     (heads.len() * tails.len() <= MAX_SPELLINGS).then(|| joined().collect())
 }
@@ -133,15 +153,30 @@ fn may_be_escaped(byte: u8) -> bool {
     matches!(byte, b'"' | b'\'' | b'\\' | b'<' | b'>' | b'&')
 }
 
-/// The longest part of each text that escaping cannot alter.
-fn plain_runs(texts: &Literals) -> Literals {
-    let longest = |text: &Vec<u8>| {
-        text.split(|byte| may_be_escaped(*byte)).max_by_key(|run| run.len()).unwrap_or_default().to_vec()
-    };
-    distinct(texts.iter().map(longest).collect())
+/// The bytes with which a quote can end as it was written: itself, `\u0022` or the like, or a typographic one.
+fn ends_of(quote: u8) -> &'static [u8] {
+    match quote {
+        b'"' => b"\"2\x9c\x9d",
+        b'\'' => b"'7\x98\x99",
+        _ => b"",
+    }
 }
 
-fn distinct(mut texts: Literals) -> Literals {
+/// The longest part of each text that escaping cannot alter. One that tells little takes in the quote before it.
+fn plain_runs(texts: &Texts) -> Literals {
+    let longest = |text: &Vec<u8>| -> Literals {
+        let run = text.split(|byte| may_be_escaped(*byte)).max_by_key(|run| run.len()).unwrap_or_default();
+        let before = run.first().and_then(|first| text.element_offset(first)?.checked_sub(1));
+        let is_weak = run.len() + 1 >= SHORTEST_USEFUL && (run.len() < SHORTEST_USEFUL || is_everyday(run));
+        match before.filter(|_| is_weak).map(|at| ends_of(text[at])).unwrap_or_default() {
+            [] => vec![run.to_vec().into()],
+            ends => ends.iter().map(|end| [&[*end], run].concat().into()).collect(),
+        }
+    };
+    distinct(texts.iter().flat_map(longest).collect())
+}
+
+fn distinct<T: Ord>(mut texts: Vec<T>) -> Vec<T> {
     texts.sort_unstable();
     texts.dedup();
     texts
@@ -150,15 +185,25 @@ fn distinct(mut texts: Literals) -> Literals {
 #[cfg(test)]
 mod tests {
     fn required(pattern: &str) -> Vec<String> {
-        let literals = super::of(pattern).unwrap();
-        literals.into_iter().map(|literal| String::from_utf8(literal).unwrap()).collect()
+        let literals = super::required(&super::parse(pattern).unwrap());
+        literals.into_iter().map(|literal| String::from_utf8_lossy(&literal).into()).collect()
     }
 
     #[test]
     fn the_most_telling_text_is_chosen() {
         assert_eq!(required(r#"Failed to find plugin "(\S+)" in path"#), ["failed to find plugin "]);
-        assert_eq!(required(r"(?:no|bad) config\d+x"), ["bad config", "no config"]);
+        assert_eq!(required(r"(?:none|bad) config\d+x"), ["bad config", "none config"]);
         assert_eq!(required(r"disk full|\d+ errors"), [" errors", "disk full"]);
+    }
+
+    #[test]
+    fn an_everyday_text_takes_in_the_quote_before_it() {
+        assert_eq!(required(r#"node "\w+" not found"#)[..2], ["\" not found", "2 not found"]);
+    }
+
+    #[test]
+    fn a_text_that_is_just_too_short_takes_in_the_digit_after_it() {
+        assert_eq!(required(r"exit code\d+")[..2], ["exit code0", "exit code1"]);
     }
 
     #[test]

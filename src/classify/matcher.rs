@@ -18,7 +18,7 @@ const MAX_NAME_BYTES: usize = 63;
 /// literals of imported patterns.
 pub fn prefilter(rules: &[Rule], mut required: Vec<Literals>, imported: &Monitors) -> Prefilter {
     let others = PHRASES.iter().map(|phrase| phrase.text.as_bytes()).chain([dump::HEADER]);
-    required.extend(others.map(|text| vec![text.to_ascii_lowercase()]));
+    required.extend(others.map(|text| vec![text.to_ascii_lowercase().into()]));
     required.extend(
         imported.all.iter().filter_map(|monitor| monitor.log()).flat_map(|log| log.patterns.literals.clone()),
     );

@@ -20,6 +20,7 @@ mod reading;
 mod scripts;
 mod short_literals;
 mod spec;
+mod starts;
 mod unquote;
 mod warnings;
 mod writers;

@@ -1,18 +1,19 @@
 //! A regular expression that is compiled when a line first needs it: most never are.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use regex_automata::meta::Regex;
 use regex_automata::util::captures::Captures;
 use regex_automata::{Input, PatternID};
 
-use super::compiled::{self, Compiled, Searcher};
+use super::compiled::{self, Compiled};
 use super::literals::{self, Literals};
+use super::starts::Starts;
 use crate::model::Fields;
 use crate::text::{clean_line, without_dumps};
 
-/// The built-in patterns in byte order, each with its literals.
-const BUILT_IN: &[(&str, &[&[u8]])] = include!(concat!(env!("OUT_DIR"), "/literals.rs"));
+/// The built-in patterns in byte order, each with its literals and its starts.
+static BUILT_IN: &[(&str, &[&[u8]], Option<Starts>)] = include!(concat!(env!("OUT_DIR"), "/patterns.rs"));
 const MAX_FIELD_BYTES: usize = 300;
 /// A line that repeats a name must not cost a search for each repeat.
 const MAX_SEARCHES: usize = 16;
@@ -24,16 +25,20 @@ static COMPILED: [Compiled; BUILT_IN.len()] = [const { Compiled::new() }; _];
 pub enum Pattern {
     /// Its position in [`BUILT_IN`].
     BuiltIn(usize),
-    Own(Box<(String, Compiled)>),
+    Own(Box<(String, Option<Starts>, Compiled)>),
 }
 
 impl Pattern {
     /// Also gives the texts of which any match holds one.
     pub fn parse(source: &str) -> Result<(Self, Literals), String> {
-        Ok(match BUILT_IN.binary_search_by_key(&source, |(pattern, _)| pattern) {
-            Ok(index) => (Self::BuiltIn(index), BUILT_IN[index].1.iter().map(|it| it.to_vec()).collect()),
-            Err(_) => (Self::Own(Box::new((source.into(), Compiled::new()))), literals::of(source)?),
-        })
+        if let Ok(index) = BUILT_IN.binary_search_by_key(&source, |(pattern, ..)| pattern) {
+            return Ok((Self::BuiltIn(index), BUILT_IN[index].1.iter().map(|text| (*text).into()).collect()));
+        }
+        let hir = literals::parse(source)?;
+        Ok((
+            Self::Own(Box::new((source.into(), Starts::of(&hir), Compiled::new()))),
+            literals::required(&hir),
+        ))
     }
 
     pub fn source(&self) -> &str {
@@ -43,44 +48,49 @@ impl Pattern {
         }
     }
 
-    /// Compiles it anew, keeping nothing.
-    pub fn compile(&self) -> Result<Regex, String> {
-        compiled::compile(self.source(), true)
+    /// It fails if the pattern is too big, and keeps nothing compiled.
+    pub fn matches_empty_line(&self) -> Result<bool, String> {
+        Ok(compiled::run(&compiled::compile(self.source())?, &Input::new("")).is_some())
     }
 
-    fn searcher(&self) -> Option<Searcher<'_>> {
+    fn compiled(&self) -> &Compiled {
         match self {
             Self::BuiltIn(index) => &COMPILED[*index],
-            Self::Own(own) => &own.1,
+            Self::Own(own) => &own.2,
         }
-        .searcher(self.source())
+    }
+
+    fn search(&self, text: &[u8], from: usize) -> Option<Captures> {
+        let starts = match self {
+            Self::BuiltIn(index) => &BUILT_IN[*index].2,
+            Self::Own(own) => &own.1,
+        };
+        self.compiled().search(self.source(), starts.as_ref(), text, from)
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {
-        self.searcher().is_some_and(|searcher| searcher.is_match(text))
+        self.search(text, 0).is_some()
     }
 
     /// The first match that `counts`. Its named captures come from the same search.
     pub fn find(&self, text: &[u8], counts: impl Fn(&Range<usize>) -> bool) -> Option<Found> {
-        let searcher = self.searcher()?;
-        let (mut captures, mut input) = (searcher.regex.create_captures(), Input::new(text));
+        let mut from = 0;
         for _ in 0..MAX_SEARCHES {
-            searcher.search(&input, &mut captures);
+            let captures = self.search(text, from)?;
             let range = captures.get_match()?.range();
             if counts(&range) {
                 return Some(Found { range, captures });
             }
-            input.set_start(range.end);
+            from = range.end;
         }
         None
     }
 
     /// Adds the named captures that `fields` lacks.
     pub fn capture(&self, text: &[u8], fields: &mut Fields) {
-        let Some(Searcher { regex, .. }) = self.searcher() else { return };
-        if regex.group_info().pattern_names(PatternID::ZERO).flatten().any(|name| !fields.contains_key(name))
-            && let Some(found) = self.find(text, |_| true)
-        {
+        let adds_nothing =
+            self.compiled().names().is_some_and(|mut names| names.all(|name| fields.contains_key(name)));
+        if !adds_nothing && let Some(found) = self.find(text, |_| true) {
             found.add_fields(text, fields);
         }
     }

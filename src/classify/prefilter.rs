@@ -1,45 +1,46 @@
 //! Finds the few rules that could match a line, in one pass over it.
 //!
 //! An automaton takes a step for each byte, and each step waits for the one before. This looks up
-//! a few bytes, a gram, at every few positions instead. A literal lists as many overlapping grams
-//! as the stride is long, so one of them lies on a sampled position wherever the literal starts.
-//! A short literal would shorten the stride for all, so those are left to a second search.
+//! seven bytes, a gram, at every fourth position instead. A literal lists four overlapping grams,
+//! so one of them lies on a sampled position wherever the literal starts. The literals that are
+//! too short for that are left to a second search.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::ops::ControlFlow;
 
 use super::klog;
-use super::literals::{EVERYDAY, Literals};
+use super::literals::{EVERYDAY, Literals, SHORTEST_USEFUL};
 use super::short_literals::ShortLiterals;
 
-/// Shorter grams are met too often in healthy lines, and longer ones leave too short a stride.
-const GRAM_BYTES: usize = 6;
+const GRAM_BYTES: usize = 7;
 const WORD_BYTES: usize = size_of::<u64>();
-const MAX_STRIDE: usize = 8;
-/// A shorter literal would leave a stride of less than four.
-const MIN_LITERAL_BYTES: usize = GRAM_BYTES + 3;
+const STRIDE: usize = SHORTEST_USEFUL + 1 - GRAM_BYTES;
+/// The samples of a block are tested together, with one branch.
+const BLOCK_BYTES: usize = 8 * STRIDE;
 const FIRST_WINDOW_BYTES: usize = 1024;
-const SAMPLES: usize = u64::BITS as usize;
-/// 32 KiB, which stays in the processor's nearest cache.
-const SIEVE_BITS: u32 = 18;
-const BUCKET_BITS: u32 = 12;
+const BUCKET_BITS: u32 = 13;
 const USE_BITS: u32 = 15;
 
 #[derive(Debug)]
 struct Literal {
-    text: Vec<u8>,
-    /// The rules that wait for it.
-    rules: Vec<usize>,
+    text: Cow<'static, [u8]>,
+    rule: u32,
     /// Whether it makes a line worth reading by itself.
     wakes: bool,
 }
 
 impl Literal {
-    fn starts(&self, bytes: &[u8]) -> bool {
-        let same_gram = |at| gram_at(bytes, at) == gram_at(&self.text, at);
-        same_gram(0)
-            && same_gram(self.text.len() - GRAM_BYTES)
-            && bytes[..self.text.len()].eq_ignore_ascii_case(&self.text)
+    /// It compares as grams do, so it errs towards a match, which a pattern then has to confirm.
+    fn is_at(&self, bytes: &[u8], start: usize) -> bool {
+        let (text, mut at) = (&self.text[..], self.text.len() - GRAM_BYTES);
+        while gram_at(bytes, start + at) == gram_at(text, at) {
+            if at == 0 {
+                return true;
+            }
+            at = at.saturating_sub(GRAM_BYTES);
+        }
+        false
     }
 }
 
@@ -49,33 +50,36 @@ struct Anchor {
     /// Where the gram lies in the literal.
     offset: u32,
     literal: u32,
+    /// The previous anchor with the same short hash.
+    next: Option<NonZeroU32>,
 }
+
+/// A bit for the hash of each gram of a set.
+#[derive(Debug)]
+struct Sieve<const WORDS: usize>(Box<[u64; WORDS]>);
 
 #[derive(Debug)]
 pub struct Prefilter {
     literals: Vec<Literal>,
-    stride: usize,
-    /// A bit for the hash of each anchor's gram.
-    sieve: Box<[u64; 1 << (SIEVE_BITS - 6)]>,
-    /// Where the anchors with each shorter hash start.
-    buckets: Vec<u32>,
+    /// Every byte of a log passes this one, so it is large enough to let few grams through by chance.
+    waking: Sieve<{ 1 << 14 }>,
+    all: Sieve<{ 1 << 12 }>,
+    /// The last anchor with each short hash, counted from 1.
+    buckets: Vec<Option<NonZeroU32>>,
     anchors: Vec<Anchor>,
     short: ShortLiterals,
     /// The rules that require no plain text.
     always: Vec<usize>,
 }
 
-/// The gram that a word starts with. Letters of either case give the same, and so do some other pairs of bytes.
+/// The gram at `at`, or 0 past the end. Letters of either case give the same, and so do some other pairs of bytes.
 #[inline(always)]
-fn gram(word: [u8; WORD_BYTES]) -> u64 {
-    (u64::from_le_bytes(word) | 0x2020_2020_2020_2020) << (8 * (WORD_BYTES - GRAM_BYTES))
-}
-
-#[inline(always)]
-fn gram_at(bytes: &[u8], at: usize) -> Option<u64> {
-    let rest = bytes.get(at..)?;
-    let padded = || rest.first_chunk().map(|&[a, b, c, d, e, f]: &[u8; GRAM_BYTES]| [a, b, c, d, e, f, 0, 0]);
-    rest.first_chunk().copied().or_else(padded).map(gram)
+fn gram_at(bytes: &[u8], at: usize) -> u64 {
+    let rest = bytes.get(at..).unwrap_or_default();
+    let padded =
+        || rest.first_chunk().map(|&[a, b, c, d, e, f, g]: &[u8; GRAM_BYTES]| [a, b, c, d, e, f, g, 0]);
+    let fold = |word| (u64::from_le_bytes(word) | 0x2020_2020_2020_2020) << (8 * (WORD_BYTES - GRAM_BYTES));
+    rest.first_chunk().copied().or_else(padded).map_or(0, fold)
 }
 
 #[inline(always)]
@@ -83,88 +87,107 @@ fn hash(gram: u64, bits: u32) -> usize {
     (gram.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }
 
+impl<const WORDS: usize> Sieve<WORDS> {
+    const BITS: u32 = (64 * WORDS).ilog2();
+
+    fn of(grams: impl Iterator<Item = u64>) -> Self {
+        let mut words = Box::new([0; WORDS]);
+        grams.map(|gram| hash(gram, Self::BITS)).for_each(|bit| words[bit / 64] |= 1 << (bit % 64));
+        Self(words)
+    }
+
+    /// The lowest bit is set if the gram at `at` may be in the set.
+    #[inline(always)]
+    fn test(&self, bytes: &[u8], at: usize) -> u64 {
+        let bit = hash(gram_at(bytes, at), Self::BITS);
+        self.0[bit / 64] >> (bit % 64)
+    }
+
+    /// The start of the first block from `at` on in which a sample passes, with a bit for each that does.
+    #[inline(never)]
+    fn next_block(&self, bytes: &[u8], mut at: usize) -> Option<(usize, u64)> {
+        while let Some(block) = bytes.get(at..)?.first_chunk::<{ BLOCK_BYTES - STRIDE + WORD_BYTES }>() {
+            // The samples are spelled out, because a build for size would not unroll a loop over them.
+            let (a, b) = (self.test(block, 0), self.test(block, STRIDE));
+            let (c, d) = (self.test(block, 2 * STRIDE), self.test(block, 3 * STRIDE));
+            let (e, f) = (self.test(block, 4 * STRIDE), self.test(block, 5 * STRIDE));
+            let (g, h) = (self.test(block, 6 * STRIDE), self.test(block, 7 * STRIDE));
+            if (a | b | c | d | e | f | g | h) & 1 != 0 {
+                return Some((
+                    at,
+                    [h, g, f, e, d, c, b, a].iter().fold(0, |hits, test| 2 * hits + (test & 1)),
+                ));
+            }
+            at += BLOCK_BYTES;
+        }
+        let (mut hits, mut sample) = (0, 0);
+        while at + sample * STRIDE + GRAM_BYTES <= bytes.len() {
+            hits |= (self.test(bytes, at + sample * STRIDE) & 1) << sample;
+            sample += 1;
+        }
+        (hits != 0).then_some((at, hits))
+    }
+}
+
 impl Prefilter {
     /// `required` holds each rule's literals. A rule that never `wakes` is a candidate only in lines that
     /// are read for another's sake.
     pub fn new(required: Vec<Literals>, wakes: impl Fn(usize) -> bool) -> Self {
-        let mut waiting = BTreeMap::<_, Vec<_>>::new();
-        for (rule, literals) in required.into_iter().enumerate() {
-            literals.into_iter().for_each(|literal| waiting.entry(literal).or_default().push(rule));
+        let (mut literals, mut short, mut always) = (Vec::new(), Vec::new(), Vec::new());
+        for (rule, texts) in required.into_iter().enumerate() {
+            for text in texts {
+                match text.len() {
+                    0 => always.push(rule),
+                    1..SHORTEST_USEFUL => short.push((text.into_owned(), rule)),
+                    _ => literals.push(Literal { text, rule: rule as u32, wakes: wakes(rule) }),
+                }
+            }
         }
-        let mut always = waiting.remove(&Vec::new()).unwrap_or_default();
-        let (short, long): (Vec<_>, _) =
-            waiting.into_iter().partition(|(text, _)| text.len() < MIN_LITERAL_BYTES);
         let short = ShortLiterals::new(short).unwrap_or_else(|rules| {
             always.extend(rules);
             ShortLiterals::default()
         });
-        let literal =
-            |(text, rules): (_, Vec<_>)| Literal { text, wakes: rules.iter().copied().any(&wakes), rules };
-        let literals: Vec<_> = long.into_iter().map(literal).collect();
-        let stride =
-            literals.iter().map(|literal| literal.text.len() + 1 - GRAM_BYTES).fold(MAX_STRIDE, usize::min);
-        let mut anchors = anchors(&literals, stride);
-        anchors.sort_unstable_by_key(|anchor| hash(anchor.gram, BUCKET_BITS));
-        let start_of =
-            |bucket| anchors.partition_point(|anchor| hash(anchor.gram, BUCKET_BITS) < bucket) as u32;
-        let buckets = (0..=1 << BUCKET_BITS).map(start_of).collect();
-        let mut sieve = Box::new([0; _]);
-        for bit in anchors.iter().map(|anchor| hash(anchor.gram, SIEVE_BITS)) {
-            sieve[bit / 64] |= 1 << (bit % 64);
+        let (mut anchors, mut buckets) = (anchors(&literals), vec![None; 1 << BUCKET_BITS]);
+        for (number, anchor) in (1..).zip(&mut anchors) {
+            anchor.next =
+                std::mem::replace(&mut buckets[hash(anchor.gram, BUCKET_BITS)], NonZeroU32::new(number));
         }
-        Self { literals, stride, sieve, buckets, anchors, short, always }
+        let waking = anchors.iter().filter(|anchor| literals[anchor.literal as usize].wakes);
+        let waking = Sieve::of(waking.map(|anchor| anchor.gram));
+        let all = Sieve::of(anchors.iter().map(|anchor| anchor.gram));
+        Self { literals, waking, all, buckets, anchors, short, always }
     }
 
-    /// Visits every literal in `bytes`, with a position inside it, from the left.
+    /// Visits every literal in `bytes` that `sieve` lets through, with a position inside it, from the left.
     #[inline]
-    fn search<T>(
+    fn search<T, const WORDS: usize>(
         &self,
+        sieve: &Sieve<WORDS>,
         bytes: &[u8],
         mut visit: impl FnMut(&Literal, usize) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        for block in (0..bytes.len()).step_by(self.stride * SAMPLES) {
-            let mut hits = self.sample(&bytes[block..]);
+        let mut from = 0;
+        while let Some((block, mut hits)) = sieve.next_block(bytes, from) {
+            from = block + BLOCK_BYTES;
             while hits != 0 {
-                let at = block + hits.trailing_zeros() as usize * self.stride;
+                let at = block + hits.trailing_zeros() as usize * STRIDE;
                 hits &= hits - 1;
-                let gram = gram_at(bytes, at).unwrap_or_default();
-                let bucket = hash(gram, BUCKET_BITS);
-                let anchors = &self.anchors[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize];
-                for anchor in anchors.iter().filter(|anchor| anchor.gram == gram) {
+                let gram = gram_at(bytes, at);
+                let mut next = self.buckets[hash(gram, BUCKET_BITS)];
+                while let Some(anchor) = next.map(|number| &self.anchors[number.get() as usize - 1]) {
+                    next = anchor.next;
+                    let Some(start) = at.checked_sub(anchor.offset as usize).filter(|_| anchor.gram == gram)
+                    else {
+                        continue;
+                    };
                     let literal = &self.literals[anchor.literal as usize];
-                    if at
-                        .checked_sub(anchor.offset as usize)
-                        .is_some_and(|start| literal.starts(&bytes[start..]))
-                    {
+                    if literal.is_at(bytes, start) {
                         visit(literal, at)?;
                     }
                 }
             }
         }
         ControlFlow::Continue(())
-    }
-
-    /// A bit for each of the next 64 samples that may be an anchor. No branch depends on the text.
-    #[inline(never)]
-    fn sample(&self, bytes: &[u8]) -> u64 {
-        const BLOCK_BYTES: usize = SAMPLES * MAX_STRIDE + WORD_BYTES;
-        let mut padded;
-        let (block, samples) = match bytes.first_chunk::<BLOCK_BYTES>() {
-            Some(block) => (block, SAMPLES),
-            None => {
-                padded = [0; BLOCK_BYTES];
-                padded[..bytes.len()].copy_from_slice(bytes);
-                (&padded, (bytes.len().saturating_sub(GRAM_BYTES) / self.stride + 1).min(SAMPLES))
-            }
-        };
-        let mut hits = 0;
-        for index in (0..samples).rev() {
-            // The remainder changes nothing, but spares the loop a check of the index.
-            let word = block[index * self.stride % (SAMPLES * MAX_STRIDE)..].first_chunk().copied();
-            let bit = hash(gram(word.unwrap_or_default()), SIEVE_BITS);
-            hits = 2 * hits + (self.sieve[bit / 64] >> (bit % 64) & 1);
-        }
-        hits
     }
 
     /// An offset within the first line that a rule could match, or that opens a record of several lines.
@@ -182,7 +205,8 @@ impl Prefilter {
             let stop = |literal: &Literal, at| {
                 if literal.wakes { ControlFlow::Break(at) } else { ControlFlow::Continue(()) }
             };
-            let long = self.search(&window[..other.unwrap_or(window.len())], stop).break_value();
+            let long =
+                self.search(&self.waking, &window[..other.unwrap_or(window.len())], stop).break_value();
             if let Some(at) = long.or(other) {
                 return Some(start + at);
             }
@@ -195,8 +219,8 @@ impl Prefilter {
     pub fn candidates(&self, text: &[u8]) -> Vec<usize> {
         let mut rules = self.always.clone();
         rules.extend(self.short.rules(text));
-        _ = self.search(text, |literal, _| {
-            rules.extend(&literal.rules);
+        _ = self.search(&self.all, text, |literal, _| {
+            rules.push(literal.rule as usize);
             ControlFlow::<()>::Continue(())
         });
         rules.sort_unstable();
@@ -207,21 +231,26 @@ impl Prefilter {
 
 /// Chooses the part of each literal by which it is looked up. That is the part that is rarest in everyday
 /// lines and in the other literals, since the words that many failures share are in healthy lines too.
-fn anchors(literals: &[Literal], stride: usize) -> Vec<Anchor> {
-    let grams_of = |text: &[u8]| (0..).map_while(|at| gram_at(text, at)).collect::<Vec<_>>();
-    let grams = |literal: &Literal| grams_of(&literal.text);
+fn anchors(literals: &[Literal]) -> Vec<Anchor> {
     let mut uses = vec![0_u8; 1 << USE_BITS];
-    for gram in literals.iter().flat_map(grams) {
-        uses[hash(gram, USE_BITS)] = uses[hash(gram, USE_BITS)].saturating_add(1);
+    let everyday = EVERYDAY.iter().map(|phrase| (phrase.as_bytes(), u8::MAX));
+    for (text, weight) in literals.iter().map(|literal| (&literal.text[..], 1)).chain(everyday) {
+        for at in 0..(text.len() + 1).saturating_sub(GRAM_BYTES) {
+            let count = &mut uses[hash(gram_at(text, at), USE_BITS)];
+            *count = count.saturating_add(weight);
+        }
     }
-    for gram in EVERYDAY.iter().flat_map(|phrase| grams_of(phrase.as_bytes())) {
-        uses[hash(gram, USE_BITS)] = u8::MAX;
-    }
-    let commonness = |run: &[u64]| run.iter().map(|gram| u32::from(uses[hash(*gram, USE_BITS)])).sum::<u32>();
-    let mut anchors = Vec::with_capacity(literals.len() * stride);
-    for (literal, grams) in (0..).zip(literals.iter().map(grams)) {
-        if let Some((start, run)) = (0..).zip(grams.windows(stride)).min_by_key(|(_, run)| commonness(run)) {
-            anchors.extend((start..).zip(run).map(|(offset, gram)| Anchor { gram: *gram, offset, literal }));
+    let mut anchors = Vec::with_capacity(literals.len() * STRIDE);
+    for (literal, Literal { text, .. }) in (0..).zip(literals) {
+        let (mut recent, mut rarest) = ([0; STRIDE], (u32::MAX, 0));
+        for at in 0..text.len() + 1 - GRAM_BYTES {
+            recent[at % STRIDE] = uses[hash(gram_at(text, at), USE_BITS)].into();
+            if let Some(start) = (at + 1).checked_sub(STRIDE) {
+                rarest = rarest.min((recent.iter().sum(), start));
+            }
+        }
+        for at in rarest.1..rarest.1 + STRIDE {
+            anchors.push(Anchor { gram: gram_at(text, at), offset: at as u32, literal, next: None });
         }
     }
     anchors
@@ -238,7 +267,9 @@ mod tests {
             let mut text = |length| (0..length).map(|_| b"ab"[random.usize(..2)]).collect::<Vec<_>>();
             let literals: Vec<_> = (shortest..shortest + 6).map(&mut text).collect();
             let prefilter =
-                Prefilter::new(literals.iter().map(|literal| vec![literal.clone()]).collect(), |_| true);
+                Prefilter::new(literals.iter().map(|literal| vec![literal.clone().into()]).collect(), |_| {
+                    true
+                });
             for (before, after) in (0..20)
                 .chain(50..70)
                 .chain(300..330)
@@ -263,18 +294,18 @@ mod tests {
         for line in [
             "Readiness probe failed to start: dial tcp 10.1.0.7:80: connect: connection refused",
             "with CrashLoopBackOff: back-off 5m0s restarting failed container=app pod=web_shop(1f)",
-            "ContainerStatus from runtime service failed: rpc error: code = NotFound",
+            r#"ContainerStatus from runtime service failed: rpc error: code = NotFound desc = \"1f\": not found"#,
         ] {
             assert_eq!(prefilter.first(line.as_bytes()), None, "{line}");
         }
     }
 
     #[test]
-    fn a_short_literal_wakes_only_its_own_lines_and_leaves_the_stride_long() {
+    fn a_short_literal_wakes_only_its_own_lines() {
         let prefilter =
             Prefilter::new(vec![vec![b"bug: ".into()], vec![b"a long enough text".into()]], |_| true);
         let quiet = "a quiet line\n".repeat(1000);
-        assert_eq!((prefilter.first(quiet.as_bytes()), prefilter.stride), (None, MAX_STRIDE));
+        assert_eq!(prefilter.first(quiet.as_bytes()), None);
         for (first, second) in [("BUG: x", "a long enough text"), ("a long enough text", "BUG: x")] {
             let at = prefilter.first(format!("{quiet}{first}\n{second}").as_bytes()).unwrap();
             assert!((quiet.len()..quiet.len() + first.len()).contains(&at));
@@ -283,7 +314,7 @@ mod tests {
 
     /// One rule with too short a plain text would cost every node a second search.
     #[test]
-    fn the_built_in_rules_allow_a_long_stride() {
+    fn the_built_in_rules_need_no_second_search() {
         let prefilter = crate::classify::Catalogue::load(&Default::default()).unwrap().prefilter;
         assert!(prefilter.always.is_empty(), "a rule requires no plain text");
         assert_eq!(prefilter.short.texts().collect::<Vec<_>>(), Vec::<String>::new());

@@ -4,14 +4,14 @@ use regex::bytes::{Regex, RegexBuilder};
 
 #[derive(Debug, Default)]
 pub struct ShortLiterals {
-    /// Each literal with the rules that wait for it.
-    literals: Vec<(Vec<u8>, Vec<usize>)>,
+    /// Each literal with the rule that waits for it.
+    literals: Vec<(Vec<u8>, usize)>,
     any: Option<Regex>,
 }
 
 impl ShortLiterals {
     /// Gives the rules back if there are too many literals to compile.
-    pub fn new(literals: Vec<(Vec<u8>, Vec<usize>)>) -> Result<Self, Vec<usize>> {
+    pub fn new(literals: Vec<(Vec<u8>, usize)>) -> Result<Self, Vec<usize>> {
         if literals.is_empty() {
             return Ok(Self::default());
         }
@@ -19,7 +19,7 @@ impl ShortLiterals {
         let pattern = literals.iter().map(|(text, _)| spell(text)).collect::<Vec<_>>().join("|");
         match RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build() {
             Ok(any) => Ok(Self { literals, any: Some(any) }),
-            Err(_) => Err(literals.into_iter().flat_map(|(_, rules)| rules).collect()),
+            Err(_) => Err(literals.into_iter().map(|(_, rule)| rule).collect()),
         }
     }
 
@@ -32,7 +32,7 @@ impl ShortLiterals {
         let rest = text[start..].to_ascii_lowercase();
         let found =
             self.literals.iter().filter(|(literal, _)| memchr::memmem::find(&rest, literal).is_some());
-        found.flat_map(|(_, rules)| rules).copied().collect()
+        found.map(|(_, rule)| *rule).collect()
     }
 
     #[cfg(test)]

@@ -6,28 +6,57 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use toml::Spanned;
 
 use super::phrases::{self, Phrases};
 use crate::config::{Document, Holds, did_you_mean, duration};
 use crate::model::{Condition, Fields, Hold, Reboot, Severity};
 
+/// How the entries of a file come.
+trait Form {
+    type Entry<T: DeserializeOwned>: DeserializeOwned;
+
+    /// Each entry with its offset in the file.
+    fn open<T: DeserializeOwned>(entries: Vec<Self::Entry<T>>) -> Vec<(usize, T)>;
+}
+
+/// As a person wrote them.
+struct Written;
+/// As build.rs has prepared them, which leaves no offsets.
+struct Prepared;
+
+impl Form for Written {
+    type Entry<T: DeserializeOwned> = Spanned<T>;
+
+    fn open<T: DeserializeOwned>(entries: Vec<Spanned<T>>) -> Vec<(usize, T)> {
+        entries.into_iter().map(|entry| (entry.span().start, entry.into_inner())).collect()
+    }
+}
+
+impl Form for Prepared {
+    type Entry<T: DeserializeOwned> = T;
+
+    fn open<T: DeserializeOwned>(entries: Vec<T>) -> Vec<(usize, T)> {
+        entries.into_iter().map(|entry| (0, entry)).collect()
+    }
+}
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RuleFile {
+#[serde(deny_unknown_fields, bound = "")]
+struct RuleFile<F: Form> {
     #[serde(default)]
     phrases: Phrases,
     #[serde(default)]
-    condition: Vec<Spanned<ConditionSpec>>,
+    condition: Vec<F::Entry<ConditionSpec>>,
     #[serde(default)]
-    variant: Vec<Spanned<VariantSpec>>,
+    variant: Vec<F::Entry<VariantSpec>>,
     #[serde(default)]
-    reason: Vec<Spanned<ReasonSpec>>,
+    reason: Vec<F::Entry<ReasonSpec>>,
     #[serde(default)]
-    rule: Vec<Spanned<RuleSpec>>,
+    rule: Vec<F::Entry<RuleSpec>>,
     #[serde(default)]
-    script: Vec<Spanned<ScriptSpec>>,
+    script: Vec<F::Entry<ScriptSpec>>,
 }
 
 #[derive(Deserialize)]
@@ -218,7 +247,15 @@ macro_rules! lay_over {
 
 impl<'a> Specs<'a> {
     pub fn add(&mut self, document: &'a Document, built_in: bool) -> Result<()> {
-        let file: RuleFile = document.parse()?;
+        self.merge::<Written>(document.parse()?, document, built_in)
+    }
+
+    /// Adds a built-in file from the `json` that build.rs has made of it.
+    pub fn add_prepared(&mut self, document: &'a Document, json: &str) -> Result<()> {
+        self.merge::<Prepared>(serde_json::from_str(json)?, document, true)
+    }
+
+    fn merge<F: Form>(&mut self, file: RuleFile<F>, document: &'a Document, built_in: bool) -> Result<()> {
         self.phrases.extend(file.phrases);
         let place = |offset: usize| Place { document, offset, built_in };
         // Within one file, or among the built-in ones, a repeat is a slip rather than a change.
@@ -228,8 +265,8 @@ impl<'a> Specs<'a> {
             *old = new;
             Ok(())
         };
-        for entry in file.condition {
-            let (place, new) = (place(entry.span().start), entry.into_inner());
+        for (offset, new) in F::open(file.condition) {
+            let place = place(offset);
             let Some((old_place, old)) = self.conditions.iter_mut().find(|(_, old)| old.name == new.name)
             else {
                 self.conditions.push((place, new));
@@ -238,8 +275,8 @@ impl<'a> Specs<'a> {
             replace(old_place, place, &new.name)?;
             lay_over!(old, new: description);
         }
-        for entry in file.variant {
-            let (place, new) = (place(entry.span().start), entry.into_inner());
+        for (offset, new) in F::open(file.variant) {
+            let place = place(offset);
             let same = |old: &VariantSpec| (&old.reason, &old.name) == (&new.reason, &new.name);
             let Some((old_place, old)) = self.variants.iter_mut().find(|(_, old)| same(old)) else {
                 self.variants.push((place, new));
@@ -248,8 +285,8 @@ impl<'a> Specs<'a> {
             replace(old_place, place, &new.name)?;
             lay_over!(old, new: summary, advice);
         }
-        for entry in file.reason {
-            let (place, mut new) = (place(entry.span().start), entry.into_inner());
+        for (offset, mut new) in F::open(file.reason) {
+            let place = place(offset);
             self.expand(&place, "extract", new.extract.iter_mut().flatten())?;
             let Some((old_place, old)) = self.reasons.iter_mut().find(|(_, old)| old.name == new.name) else {
                 self.reasons.push((place, new));
@@ -258,8 +295,8 @@ impl<'a> Specs<'a> {
             replace(old_place, place, &new.name)?;
             lay_over!(old, new: severity, summary, advice, condition, subject, explains, hold, close_after, lasting, reboot, from, programs, extract);
         }
-        for entry in file.script {
-            let (place, new) = (place(entry.span().start), entry.into_inner());
+        for (offset, new) in F::open(file.script) {
+            let place = place(offset);
             let Some((old_place, old)) = self.scripts.iter_mut().find(|(_, old)| old.id == new.id) else {
                 self.scripts.push((place, new));
                 continue;
@@ -267,8 +304,8 @@ impl<'a> Specs<'a> {
             replace(old_place, place, &new.id)?;
             lay_over!(old, new: disabled, reason, command, interval, timeout);
         }
-        for entry in file.rule {
-            let (place, mut new) = (place(entry.span().start), entry.into_inner());
+        for (offset, mut new) in F::open(file.rule) {
+            let place = place(offset);
             self.expand(&place, "pattern", &mut new.pattern)?;
             self.expand(&place, "requires", new.requires.iter_mut().flatten())?;
             self.expand(&place, "unless", &mut new.unless)?;
@@ -307,8 +344,11 @@ impl<'a> Specs<'a> {
         let unknown =
             |name: &str| place.error(key, format!("unknown phrase `{name}`{}", did_you_mean(name, known())));
         for pattern in patterns {
+            *pattern = phrases::expand(pattern, &self.phrases).map_err(unknown)?;
             // A pattern that was copied from a web page has no-break spaces where the line has plain ones.
-            *pattern = phrases::expand(pattern, &self.phrases).map_err(unknown)?.replace('\u{a0}', " ");
+            if !pattern.is_ascii() {
+                *pattern = pattern.replace('\u{a0}', " ");
+            }
         }
         Ok(())
     }

@@ -1,10 +1,6 @@
 //! `nodehound clear`
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -12,17 +8,15 @@ use serde_json::json;
 
 use super::args::{Common, Format};
 use super::output;
+use super::socket::{self, TIMEOUT};
 use crate::config::did_you_mean;
-use crate::daemon::{SOCKET, socket_path};
+use crate::daemon::SOCKET;
 use crate::host::wait_until;
 use crate::kube::segment;
 use crate::model::SCHEMA;
 use crate::npd::Status;
 use crate::store::StateDir;
 use crate::text::printable;
-
-const TIMEOUT: Duration = Duration::from_secs(8);
-const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
 #[derive(Deserialize, PartialEq)]
 struct Held {
@@ -43,11 +37,7 @@ pub fn run(common: &Common, name: &str) -> Result<ExitCode> {
     };
     let was_set = held.status != Status::False;
     if was_set {
-        // The daemon refuses while its queue is full, as it often is at its start and in a storm.
-        let delete = || ask(&dir, &format!("DELETE /conditions/{}", segment(name)));
-        if !wait_until(TIMEOUT, || delete().is_ok()) {
-            delete()?;
-        }
+        ask(&dir, &format!("DELETE /conditions/{}", segment(name)))?;
         let has_changed = || conditions().is_ok_and(|now| !now.contains(held));
         ensure!(wait_until(TIMEOUT, has_changed), "the daemon has not cleared {name}");
     }
@@ -63,20 +53,8 @@ pub fn run(common: &Common, name: &str) -> Result<ExitCode> {
 
 /// Only the socket takes a change, since only root may enter its directory.
 fn ask(dir: &StateDir, request: &str) -> Result<String> {
-    let exchange = || {
-        let open = File::open(dir.path())?;
-        let mut stream = UnixStream::connect(socket_path(dir, &open))?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.write_all(format!("{request} HTTP/1.0\r\n\r\n").as_bytes())?;
-        io::read_to_string(stream.take(MAX_ANSWER_BYTES))
-    };
-    let answer =
-        exchange().with_context(|| format!("no daemon answers on {}", dir.file(SOCKET).display()))?;
-    let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
-    ensure!(
-        head.split(' ').nth(1).is_some_and(|code| code.starts_with('2')),
-        "the daemon refuses: {}",
-        body.trim()
-    );
-    Ok(body.into())
+    let answer = socket::patiently(|| socket::ask(dir, request));
+    let answer = answer.with_context(|| format!("no daemon answers on {}", dir.file(SOCKET).display()))?;
+    ensure!(matches!(answer.status, Some(200..300)), "the daemon refuses: {}", answer.body.trim());
+    Ok(answer.body)
 }

@@ -19,6 +19,7 @@ mod rules;
 mod run;
 mod scan;
 mod silence;
+mod socket;
 mod status;
 mod undo;
 

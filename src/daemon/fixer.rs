@@ -1,7 +1,7 @@
 //! Reconciles the probes' faults with the repairs, on a thread of its own.
 
 use std::cell::Cell;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -21,8 +21,6 @@ const API_TIMEOUT: Duration = Duration::from_secs(3);
 /// A refused repair is looked at again this often, and the API server asked at most this often.
 const RETRY: Duration = Duration::from_secs(5);
 const ASK_AGAIN: Duration = Duration::from_secs(30);
-/// A person may repair what the daemon has not even opened yet.
-const LOOK_AT_LOG: Duration = Duration::from_secs(3);
 
 struct Order {
     jobs: Vec<Job>,
@@ -42,7 +40,8 @@ pub struct Done {
 }
 
 pub struct Fixer {
-    orders: Sender<Order>,
+    /// No order asks only for a look at the repair log.
+    orders: Sender<Option<Order>>,
     busy: bool,
     unfinished: bool,
     /// What the last order was for, and when it was given.
@@ -54,26 +53,26 @@ type JobKey = (&'static str, String, Option<Target>);
 
 impl Fixer {
     pub fn start(root: Root, dir: StateDir, events: Events) -> Result<Self> {
-        let (orders, queue) = mpsc::channel();
+        let (orders, queue) = mpsc::channel::<Option<Order>>();
         spawn("fixer", move || {
             let (asked, mut logged) = (Cell::new(None), RepairLog::modified(&dir));
-            loop {
-                match queue.recv_timeout(LOOK_AT_LOG) {
-                    Ok(order) => {
-                        let done = carry_out(&root, order, &asked);
-                        logged = RepairLog::modified(&dir);
-                        _ = events.send(Event::Repairs(done));
-                    }
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    Err(RecvTimeoutError::Timeout) => {
-                        if std::mem::replace(&mut logged, RepairLog::modified(&dir)) != logged {
-                            _ = events.send(Event::RepairLogChanged);
-                        }
-                    }
+            for order in queue {
+                let done = order.map(|order| carry_out(&root, order, &asked));
+                let has_changed = std::mem::replace(&mut logged, RepairLog::modified(&dir)) != logged;
+                if let Some(event) =
+                    done.map(Event::Repairs).or(has_changed.then_some(Event::RepairLogChanged))
+                {
+                    _ = events.send(event);
                 }
             }
         })?;
         Ok(Self { orders, busy: false, unfinished: false, last: None })
+    }
+
+    /// A call that makes it look at the repair log, since a person may repair what the daemon has not even opened.
+    pub fn log_checker(&self) -> impl Fn() + use<> {
+        let orders = self.orders.clone();
+        move || _ = orders.send(None)
     }
 
     /// Returns whether a repair may be about to be made for the first time.
@@ -90,7 +89,7 @@ impl Fixer {
         self.last = Some((targets, Instant::now()));
         let order =
             Order { jobs, setup: engine.setup.clone(), known: engine.known(), paused: engine.state.paused };
-        self.busy = self.orders.send(order).is_ok();
+        self.busy = self.orders.send(Some(order)).is_ok();
         acts && is_new
     }
 

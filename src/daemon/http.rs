@@ -142,13 +142,14 @@ async fn next<T>(accept: Option<impl Future<Output = std::io::Result<T>>>) -> Op
 impl Server {
     async fn serve(mut self, mut listen: watch::Receiver<Listen>) {
         loop {
+            let is_unbound = self.tcp.iter().any(|port| port.refused.is_some()) || self.unix.is_none();
             tokio::select! {
                 Some(stream) = self.tcp[0].accept() => self.admit(stream, TCP_DOORS[0]),
                 Some(stream) = self.tcp[1].accept() => self.admit(stream, TCP_DOORS[1]),
                 Some(stream) = self.tcp[2].accept() => self.admit(stream, TCP_DOORS[2]),
                 Some((stream, _)) = next(self.unix.as_ref().map(UnixListener::accept)) => self.admit(stream, Door::Socket),
                 changed = listen.changed() => if changed.is_err() { return },
-                () = tokio::time::sleep(REBIND) => {}
+                () = tokio::time::sleep(REBIND), if is_unbound => {}
             }
             let wanted = listen.borrow_and_update().clone();
             self.bind(&wanted).await;

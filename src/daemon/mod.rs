@@ -1,12 +1,14 @@
 //! The daemon. One loop owns the diagnosis and never blocks. All I/O is on other threads.
 
 mod clock;
+mod commands;
 mod fixer;
 mod follow;
 mod heap;
 mod hostname;
 mod http;
 mod imported;
+mod looks;
 mod monitor;
 mod monitors;
 mod publish;
@@ -14,7 +16,6 @@ mod routes;
 mod saver;
 mod scheduler;
 mod serve;
-mod silences;
 mod snapshots;
 mod standby;
 mod triggers;
@@ -33,12 +34,9 @@ use crate::sink::kubernetes::Feedback;
 
 /// What the loop is told.
 enum Event {
-    /// From a worker of the given generation. A reload starts a new one.
-    News(u64, News),
-    /// The CPU time of one look of this probe.
-    Spent(&'static str, Duration),
-    /// From node-problem-detector's monitors, with the journal's position if they share its reader.
-    Findings(u64, Vec<crate::npd::Batch>, Option<serde_json::Value>),
+    /// From a worker of the given generation. A reload starts a new one. The loop takes all of it in before it
+    /// saves or reloads, so no line is counted without the position that lies past it.
+    Work(u64, Vec<Work>),
     /// `nodehound clear` asks that this condition of theirs be False again.
     Clear(String),
     Kubernetes(Feedback),
@@ -50,6 +48,14 @@ enum Event {
     Stop,
     /// A daemon that does not stand by wants the state directory.
     GiveWay,
+}
+
+enum Work {
+    News(News),
+    /// The CPU time of one look of this probe.
+    Spent(&'static str, Duration),
+    /// From node-problem-detector's monitors.
+    Findings(crate::npd::Batch),
 }
 
 type Events = SyncSender<Event>;

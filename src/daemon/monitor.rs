@@ -6,14 +6,17 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::Work;
 use super::imported::Imported;
 use crate::diagnose::{self, Input};
 use crate::engine::{Engine, News, Setup, once};
 use crate::fix::{Job, Outcome};
 use crate::model::{self, Change, ChangeKind, Check, ConditionState, Fault, ProbeReport};
 use crate::npd;
+use crate::npd::logs::Position;
 use crate::sink::kubernetes::Feedback;
 use crate::sink::metrics::Metrics;
+use crate::source::Health;
 use crate::store::Checkpoint;
 
 /// Nothing is announced until every source has caught up, or for this long, so that a fault that
@@ -77,8 +80,38 @@ impl Monitor {
         self.ready
     }
 
-    /// Returns whether the news may change what is announced.
-    pub fn hear(&mut self, news: News, now: Timestamp) -> bool {
+    /// Whether a round could only repeat the last one, since nothing is under way that time alone would change.
+    pub fn is_calm(&self, now: Timestamp) -> bool {
+        let Engine { state, silences, .. } = &self.engine;
+        let is_shown = |(name, health): (_, &Health)| {
+            self.metrics.followers.get(name).is_some_and(|shown| shown.is_as(health))
+        };
+        self.may_report(now)
+            && state.timeline.episodes().is_empty()
+            && state.outbox.is_empty()
+            && state.npd.is_empty()
+            && !silences.iter().any(|silence| silence.is_active(now))
+            && self.engine.health().iter().all(is_shown)
+    }
+
+    /// Returns whether the work may change what is announced.
+    pub fn hear(&mut self, work: Work, now: Timestamp) -> bool {
+        match work {
+            Work::News(news) => self.hear_news(news, now),
+            Work::Spent(probe, cpu) => {
+                self.metrics.count_look(probe, cpu);
+                false
+            }
+            Work::Findings(batch) => {
+                let matters =
+                    !batch.findings.is_empty() || !matches!(batch.position, Some(Position::Shared(_)));
+                self.imported.book(&mut self.engine, batch, now);
+                matters
+            }
+        }
+    }
+
+    fn hear_news(&mut self, news: News, now: Timestamp) -> bool {
         let mut matters = true;
         match &news {
             News::Signals(_, signals) => {
@@ -87,31 +120,16 @@ impl Monitor {
                 failures.for_each(|failure| self.metrics.count_occurrence(&failure.reason));
             }
             News::Progress { source, health, caught_up, .. } => {
-                let same = |known: &crate::source::Health| {
-                    let hostnames =
-                        [known, health].map(|health| health.logged_hostname.as_ref().map(|(_, name)| name));
-                    known.faults == health.faults && hostnames[0] == hostnames[1]
+                let is_same = |known: &Health| {
+                    known.finds_the_same(health) && known.lag.is_zero() == health.lag.is_zero()
                 };
-                matters = !self.ready || !self.engine.health().get(source).is_some_and(same);
+                matters = !self.ready || !self.engine.health().get(source).is_some_and(is_same);
                 self.heard(source, *caught_up);
             }
             News::Look { probe, .. } => self.heard(probe, true),
             News::Layout(_) => {}
         }
         self.engine.hear(news, now);
-        matters
-    }
-
-    /// Returns whether the batches may change what is announced.
-    pub fn hear_findings(
-        &mut self,
-        batches: Vec<npd::Batch>,
-        journal: Option<serde_json::Value>,
-        now: Timestamp,
-    ) -> bool {
-        let matters = journal.is_none() || batches.iter().any(|batch| !batch.findings.is_empty());
-        batches.into_iter().for_each(|batch| self.imported.book(&mut self.engine, batch, now));
-        self.engine.state.positions.extend(journal.map(|position| (crate::source::JOURNAL.into(), position)));
         matters
     }
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::spawn;
 use super::workers::Link;
+use super::{Work, spawn};
 use crate::engine::Setup;
 use crate::host::{Root, Waker};
 use crate::npd::logs::{Position, Reader, Tap, Watch};
@@ -21,7 +21,7 @@ pub fn start(root: &Root, setup: &Setup, ledger: &Ledger, link: &Link) -> Result
         let (link, saved) = (link.clone(), ledger.position(monitor));
         let Some((log, watch)) = monitor.log().zip(Watch::new(monitor, &setup.catalogue)) else {
             let (monitor, root, catalogue) = (monitor.clone(), root.clone(), setup.catalogue.clone());
-            let send = |link: &Link, batch: Batch| link.send_findings(vec![batch], None);
+            let send = |link: &Link, batch: Batch| link.send(vec![Work::Findings(batch)]);
             spawn("npd-plugins", move || {
                 plugins::run(&monitor, &root, &catalogue, || link.is_retired(), |batch| send(&link, batch))
             })?;
@@ -50,7 +50,7 @@ fn follow(mut reader: Box<dyn Reader>, mut watch: Watch, link: &Link, waker: &Wa
             *known_trouble != trouble || (*known != position && at.elapsed() >= QUIET_PROGRESS)
         });
         if is_news || watch.has_findings() {
-            link.send_findings(vec![watch.take(position.clone(), trouble.clone())], None);
+            link.send(vec![Work::Findings(watch.take(position.clone(), trouble.clone()))]);
             told = Some((Instant::now(), position, trouble));
         }
         if !matches!(read, Ok(true)) {

@@ -1,8 +1,8 @@
 //! Decides when each probe looks.
 //!
-//! Each look runs on a thread of its own, and a probe has at most one look under way. So a probe
-//! that hangs delays no other, and costs one thread however long it hangs.
+//! A probe has at most one look under way, so one that hangs costs one thread however long it hangs.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -12,12 +12,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use nix::time::ClockId;
 
+use super::looks::{Job, Looks, Taken};
 use super::snapshots::Snapshots;
 use super::workers::Link;
-use super::{lock, spawn, triggers};
+use super::{Work, lock, spawn, triggers};
 use crate::config::Settings;
 use crate::engine::News;
-use crate::host::Root;
+use crate::host::{Root, Waker};
 use crate::probe::{INTERVAL, Known, Look, Next, Probe, ProbeKind};
 
 /// However many triggers come, a probe rests this long between two looks.
@@ -26,6 +27,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const PAUSE_FOR_LINES: Duration = Duration::from_secs(1);
 /// However long a probe wants to wait, it looks this often, so that one that hangs is noticed.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// Routine looks are brought forward to a multiple of this, so that they are taken together.
+const TICK: Duration = Duration::from_secs(10);
 
 /// A probe is named by its position in the table.
 pub enum Message {
@@ -39,7 +42,7 @@ pub enum Message {
     HostnameChanged,
     NetworkChanged,
     LayoutChanged,
-    Finished(usize, Next),
+    Finished(Vec<(usize, Next)>),
     Stop,
 }
 
@@ -94,25 +97,38 @@ impl Scheduler {
         };
         let slots = probes.iter().map(slot).collect();
         let ((wish, wishes), sender) = (mpsc::channel(), self.sender.clone());
-        spawn("triggers", move || triggers::watch(&root, &wishes, &sender))?;
-        spawn("scheduler", move || self.run(slots, &messages, &wish))
+        let waker = Waker::default();
+        let to_triggers = waker.clone();
+        spawn("triggers", move || triggers::watch(&root, &wishes, waker, &sender))?;
+        spawn("scheduler", move || {
+            self.run(slots, &messages, wish, &to_triggers);
+            to_triggers.nudge();
+        })
     }
 
     fn run(
         mut self,
         mut slots: Vec<Slot>,
         messages: &Receiver<Message>,
-        wish: &Sender<(usize, Vec<PathBuf>)>,
+        wishes: Sender<(usize, Vec<PathBuf>)>,
+        triggers: &Waker,
     ) {
+        let (started, mut under_way) = (Instant::now(), Vec::<Looks>::new());
         loop {
             let now = Instant::now();
-            for (index, slot) in slots.iter_mut().enumerate() {
-                if slot.next_look(now).is_some_and(|due| due <= now) {
-                    self.look(index, slot);
-                }
+            under_way.iter().filter(|looks| looks.overdue_at <= now).for_each(Looks::spread_out);
+            let due = slots
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, slot)| slot.next_look(now).is_some_and(|at| at <= now));
+            let jobs: VecDeque<_> = due.map(|(index, slot)| self.job(index, slot)).collect();
+            if !jobs.is_empty() {
+                under_way.push(Looks::start(jobs, self.link.clone(), self.sender.clone()));
             }
-            let next =
-                slots.iter().filter_map(|slot| slot.next_look(now)).min().unwrap_or(now + LONGEST_PAUSE);
+            under_way.retain(Looks::hold_something_up);
+            let overdue = under_way.iter().map(|looks| looks.overdue_at);
+            let next = slots.iter().filter_map(|slot| slot.next_look(now)).chain(overdue).min();
+            let next = next.unwrap_or(now + LONGEST_PAUSE);
             let message = messages.recv_timeout(next.saturating_duration_since(Instant::now()));
             let now = Instant::now();
             let mut bring_forward = |wanted: &dyn Fn(usize, &ProbeKind) -> bool| {
@@ -139,21 +155,24 @@ impl Scheduler {
                         (slot.due, slot.files_changed) = (now, true);
                     }
                 }
-                Ok(Message::Finished(probe, Next { after, watch, watch_network })) => {
-                    let slot = &mut slots[probe];
-                    slot.watches_network = watch_network;
-                    (slot.is_looking, slot.rested) = (false, now + SHORTEST_PAUSE);
-                    slot.due = slot.due.min(now + after.min(LONGEST_PAUSE));
-                    if slot.watched != watch {
-                        slot.watched.clone_from(&watch);
-                        _ = wish.send((probe, watch));
+                Ok(Message::Finished(finished)) => {
+                    for (probe, Next { after, watch, watch_network }) in finished {
+                        let slot = &mut slots[probe];
+                        slot.watches_network = watch_network;
+                        (slot.is_looking, slot.rested) = (false, now + SHORTEST_PAUSE);
+                        slot.due = slot.due.min(started + due_after(now - started, after));
+                        if slot.watched != watch {
+                            slot.watched.clone_from(&watch);
+                            _ = wishes.send((probe, watch));
+                            triggers.nudge();
+                        }
                     }
                 }
             }
         }
     }
 
-    fn look(&self, index: usize, slot: &mut Slot) {
+    fn job(&self, index: usize, slot: &mut Slot) -> Job {
         let (time, files_changed) = (Timestamp::now(), std::mem::take(&mut slot.files_changed));
         let passes_count = slot.last_look.replace(time).is_none() && self.is_first_start;
         // A trigger that comes during the look brings this forward again.
@@ -161,8 +180,7 @@ impl Scheduler {
 
         let (kind, probe, known) = (slot.kind, slot.probe.clone(), self.known.clone());
         let (settings, snapshots) = (self.settings.clone(), self.snapshots.clone());
-        let (link, sender) = (self.link.clone(), self.sender.clone());
-        let look = move || {
+        Box::new(move || {
             let started = thread_cpu_time();
             // The margin spares a discovery when the probe that needs fresh snapshots is just about to make one.
             let max_age =
@@ -171,22 +189,34 @@ impl Scheduler {
             let (mut report, next) = kind
                 .run(&mut **probe, &Look { node: &node, settings: &settings, known: &known, files_changed });
             report.changed |= passes_count;
-            link.spent(kind.name, thread_cpu_time().saturating_sub(started));
-            link.send(News::Look {
-                probe: kind.name,
-                report: Box::new(report),
-                memory: probe.memory(),
-                time,
-            });
-            _ = sender.send(Message::Finished(index, next));
-        };
-        // A node that is out of tasks is one that needs its probes most.
-        if spawn(kind.name, look.clone()).is_err() {
-            look();
-        }
+            let news =
+                News::Look { probe: kind.name, report: Box::new(report), memory: probe.memory(), time };
+            let spent = Work::Spent(kind.name, thread_cpu_time().saturating_sub(started));
+            Taken { probe: index, next, work: [spent, Work::News(news)] }
+        })
     }
+}
+
+/// When a look is due that a probe asks for at `now`. Both times count from the scheduler's start.
+fn due_after(now: Duration, after: Duration) -> Duration {
+    let asked = now + after.min(LONGEST_PAUSE);
+    if after < TICK { asked } else { Duration::from_secs(asked.as_secs() / TICK.as_secs() * TICK.as_secs()) }
 }
 
 fn thread_cpu_time() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn routine_looks_fall_on_a_tick_and_none_is_late() {
+        let due = |now, after| due_after(Duration::from_millis(now), Duration::from_secs(after)).as_millis();
+        assert_eq!(
+            [due(20_040, 10), due(29_000, 30), due(20_040, 3), due(0, 600)],
+            [30_000, 50_000, 23_040, 60_000]
+        );
+    }
 }

@@ -17,7 +17,7 @@ use super::http::{self, Listen};
 use super::monitor::Monitor;
 use super::publish::Publisher;
 use super::workers::Workers;
-use super::{Event, Events, silences, standby};
+use super::{Event, Events, commands, standby};
 use crate::config::Sources;
 use crate::engine::Setup;
 use crate::host::Root;
@@ -31,6 +31,8 @@ use crate::store::{Checkpoint, DaemonLock, StateDir};
 
 const QUEUE_LENGTH: usize = 4;
 const IDLE_ROUND: Duration = Duration::from_secs(5);
+/// On a running node the probes bring on a round before this, so the loop does not wake by itself.
+const CALM_ROUND: Duration = Duration::from_secs(15);
 /// In a storm, the diagnosis is drawn no more often than this.
 const BUSY_ROUND: Duration = Duration::from_millis(50);
 /// Lets a quick repair be reported before the resolution that it brings.
@@ -80,7 +82,8 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
     let mut saved = saved.with_context(|| format!("cannot read the state in {}", dir.path().display()))?;
     saved.npd.adopt(&setup.catalogue.npd, &boot_id(&root), Timestamp::now());
     let mut monitor = Monitor::new(setup, saved, Timestamp::now(), machine::uptime(&root));
-    monitor.engine.silences = silences::follow(dir.clone(), events.clone())?;
+    let fixer = Fixer::start(root.clone(), dir.clone(), events.clone())?;
+    monitor.engine.silences = commands::follow(dir.clone(), events.clone(), fixer.log_checker())?;
     let takers: Vec<_> = SINKS.iter().filter(|kind| kind.takes_changes).map(|kind| kind.name).collect();
     monitor.engine.state.outbox.serve(&takers);
     let (engine, to_loop) = (&monitor.engine, events.clone());
@@ -96,7 +99,6 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
     super::hostname::watch(root.clone(), events.clone())?;
     let workers = Workers::start(&root, &engine.setup, engine, &engine.state.npd, &events, 0)?;
     monitor.expect(&workers.names, Timestamp::now());
-    let fixer = Fixer::start(root.clone(), dir.clone(), events.clone())?;
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut daemon = Daemon { root, sources, events, listen, monitor, publisher, workers, fixer };
@@ -125,11 +127,13 @@ struct Daemon {
 impl Daemon {
     /// Returns the event that ended it.
     fn serve(&mut self, inbox: &Receiver<Event>) -> Event {
-        let idle_round = sd_notify::watchdog_enabled().map_or(IDLE_ROUND, |limit| IDLE_ROUND.min(limit / 3));
+        let longest_pause =
+            sd_notify::watchdog_enabled().map_or(CALM_ROUND, |limit| CALM_ROUND.min(limit / 3));
         let mut clock = Clock::new(Timestamp::now(), Instant::now());
         let mut heap = Trimmer::new();
         // The next round is due at `latest`, or at `earliest` once there is news.
         let (mut earliest, mut latest, mut has_news) = (Instant::now(), Instant::now(), false);
+        let mut last_round = Instant::now();
         let mut wants_reload = false;
         loop {
             let due = if has_news { earliest } else { latest };
@@ -140,16 +144,8 @@ impl Daemon {
             }
             has_news |= match event {
                 Ok(last @ (Event::Stop | Event::GiveWay)) => return last,
-                Ok(Event::News(generation, news)) => {
-                    generation == self.workers.generation() && self.monitor.hear(news, now)
-                }
-                Ok(Event::Spent(probe, cpu)) => {
-                    self.monitor.metrics.count_look(probe, cpu);
-                    false
-                }
-                Ok(Event::Findings(generation, batches, journal)) => {
-                    generation == self.workers.generation()
-                        && self.monitor.hear_findings(batches, journal, now)
+                Ok(Event::Work(generation, work)) if generation == self.workers.generation() => {
+                    work.into_iter().fold(false, |matters, work| self.monitor.hear(work, now) || matters)
                 }
                 Ok(Event::Clear(condition)) => {
                     self.monitor.clear(&condition, now);
@@ -181,7 +177,7 @@ impl Daemon {
                     wants_reload = true;
                     true
                 }
-                Err(_) => false,
+                Ok(Event::Work(..)) | Err(_) => false,
             };
             if wants_reload && self.workers.predecessors_have_ended() {
                 self.reload();
@@ -191,9 +187,10 @@ impl Daemon {
                 let repairing = self.round(now);
                 heap.trim_if_due();
                 earliest = Instant::now() + if repairing { REPAIR_HEAD_START } else { BUSY_ROUND };
-                latest = Instant::now() + idle_round;
-                has_news = wants_reload;
+                (last_round, has_news) = (Instant::now(), wants_reload);
             }
+            latest = last_round
+                + longest_pause.min(if self.monitor.is_calm(now) { CALM_ROUND } else { IDLE_ROUND });
         }
     }
 

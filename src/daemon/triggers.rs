@@ -1,35 +1,47 @@
-//! Watches the directories that the probes ask for, with one inotify instance, and the hostname and the network.
+//! Watches the directories that the probes ask for, with one inotify instance, and the network.
 //!
 //! It has a thread apart from the scheduler's, because even resolving a path can hang on a sick mount.
 
 use std::collections::BTreeMap;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 use std::time::{Duration, Instant};
 
 use super::scheduler::Message;
-use crate::host::machine::kernel_hostname;
 use crate::host::netlink::{Monitor, Netlink};
 use crate::host::{Root, Waker, Watcher};
 
-const HOSTNAME_POLL: Duration = Duration::from_secs(1);
 /// This lets a writer finish, and bounds how often a busy directory sets a probe off.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 /// Without inotify, the probes that watch something look this often.
 const POLLING_PAUSE: Duration = Duration::from_secs(1);
 /// Pods that come and go change the network all the time, and a look at a large one is not free.
 const NETWORK_PAUSE: Duration = Duration::from_secs(10);
+/// The kernel also tells of each neighbour that comes or goes, which is worth no more wake-ups than this allows.
+const ROUTINE_PAUSE: Duration = Duration::from_secs(2);
 
-/// Runs until the scheduler ends. `wishes` brings each probe's directories whenever they change.
-pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &Sender<Message>) {
-    let mut watcher = Watcher::new(Waker::default());
+/// Runs until the scheduler ends. `wishes` brings each probe's directories whenever they change, with a nudge of `waker`.
+pub fn watch(
+    root: &Root,
+    wishes: &Receiver<(usize, Vec<PathBuf>)>,
+    waker: Waker,
+    scheduler: &Sender<Message>,
+) {
+    let mut watcher = Watcher::new(waker);
     let mut wanted = BTreeMap::<usize, Vec<PathBuf>>::new();
     let mut watched = BTreeMap::<usize, Vec<PathBuf>>::new();
-    let mut hostname = kernel_hostname(root).ok();
     let network = Netlink::of(root).map(Netlink::monitor);
     let mut network_due = Instant::now();
     loop {
-        let mut wake = watcher.wait(HOSTNAME_POLL);
+        let pause = network_due.saturating_duration_since(Instant::now());
+        let mut wake = match &network {
+            Some(Ok(monitor)) if pause.is_zero() => {
+                watcher.wait_also_for(Some(monitor.as_fd()), Duration::MAX)
+            }
+            Some(_) => watcher.wait(pause),
+            None => watcher.wait(Duration::MAX),
+        };
         if !wake.is_empty() {
             std::thread::sleep(if watcher.is_polling() { POLLING_PAUSE } else { DEBOUNCE });
             let more = watcher.wait(Duration::ZERO);
@@ -63,14 +75,15 @@ pub fn watch(root: &Root, wishes: &Receiver<(usize, Vec<PathBuf>)>, scheduler: &
             let newly = wanted.iter().filter(|(probe, dirs)| before.get(probe) != Some(dirs));
             messages.extend(newly.map(|(probe, _)| Message::MayHaveChanged(*probe)));
         }
-        if std::mem::replace(&mut hostname, kernel_hostname(root).ok()) != hostname {
-            messages.push(Message::HostnameChanged);
-        }
         // Without notifications, any moment may have brought a change.
         let has_news = |monitor: &std::io::Result<Monitor>| monitor.as_ref().map_or(true, Monitor::has_news);
-        if network_due <= Instant::now() && network.as_ref().is_some_and(has_news) {
-            network_due = Instant::now() + NETWORK_PAUSE;
-            messages.push(Message::NetworkChanged);
+        match network.as_ref().filter(|_| network_due <= Instant::now()).map(has_news) {
+            Some(true) => {
+                network_due = Instant::now() + NETWORK_PAUSE;
+                messages.push(Message::NetworkChanged);
+            }
+            Some(false) if pause.is_zero() => network_due = Instant::now() + ROUTINE_PAUSE,
+            _ => {}
         }
         messages.into_iter().for_each(|message| _ = scheduler.send(message));
     }

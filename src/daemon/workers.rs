@@ -11,11 +11,11 @@ use jiff::Timestamp;
 
 use super::scheduler::{Message, Scheduler};
 use super::snapshots::Snapshots;
-use super::{Event, Events, follow, monitors, spawn};
+use super::{Event, Events, Work, follow, monitors, spawn};
 use crate::engine::{Engine, News, Setup};
 use crate::host::{Layout, Root, Waker};
 use crate::model::ApiView;
-use crate::npd::{Batch, Ledger};
+use crate::npd::Ledger;
 use crate::probe::{Known, PROBES, ProbeKind};
 use crate::source::journal::JournalFollower;
 use crate::source::{self, Start};
@@ -33,17 +33,8 @@ pub struct Link {
 
 impl Link {
     /// Blocks while the loop is busy, which is what bounds a storm.
-    pub fn send(&self, news: News) {
-        _ = self.events.send(Event::News(self.generation, news));
-    }
-
-    /// Tells what one look of a probe has cost.
-    pub fn spent(&self, probe: &'static str, cpu: Duration) {
-        _ = self.events.send(Event::Spent(probe, cpu));
-    }
-
-    pub fn send_findings(&self, batches: Vec<Batch>, journal: Option<serde_json::Value>) {
-        _ = self.events.send(Event::Findings(self.generation, batches, journal));
+    pub fn send(&self, work: Vec<Work>) {
+        _ = self.events.send(Event::Work(self.generation, work));
     }
 
     pub fn is_retired(&self) -> bool {
@@ -93,7 +84,7 @@ impl Workers {
         let (to_loop, scheduler, wakers) = (link.clone(), sender.clone(), workers.wakers.clone());
         let snapshots =
             Arc::new(Snapshots::new(root.clone(), setup.settings.clone(), move |layout: &Layout| {
-                to_loop.send(News::Layout(Box::new(layout.clone())));
+                to_loop.send(vec![Work::News(News::Layout(Box::new(layout.clone())))]);
                 _ = scheduler.send(Message::LayoutChanged);
                 wakers.iter().for_each(Waker::wake);
             }));

@@ -14,6 +14,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);
 /// A summary that has changed this often holds a value that keeps changing, and is then paced like a count.
 const PROMPT_REWORDINGS: u32 = 3;
+/// A probe that has found something wrong looks again sooner than this.
+const LONGEST_AFTERMATH: Duration = Duration::from_secs(30);
 
 /// The problems that have been announced and not resolved. It is stored, so its format is kept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,20 @@ struct Entry {
     /// It is kept through a silence, so that its end is still announced.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_silenced: bool,
+    /// When it ended, if it is kept until its symptoms have been looked at again.
+    #[serde(skip)]
+    ended: Option<Timestamp>,
+}
+
+impl Entry {
+    /// Whether `symptom` was part of this problem, and may have ended with it for all that has been seen since.
+    fn still_covers(&self, symptom: &Problem, now: Timestamp) -> bool {
+        let ended = self.ended.unwrap_or(now);
+        !self.is_silenced
+            && self.problem.explains.iter().any(|folded| folded.reason == symptom.reason)
+            && symptom.last_seen.is_some_and(|seen| seen <= ended)
+            && (ended..after(ended, LONGEST_AFTERMATH)).contains(&now)
+    }
 }
 
 fn total_count(problem: &Problem) -> u64 {
@@ -60,19 +76,26 @@ impl Announced {
     pub fn update(&mut self, diagnosis: &Diagnosis<'_>, now: Timestamp) -> Vec<(ChangeKind, Problem)> {
         let problems = diagnosis.problems();
         let mut gone = std::mem::take(&mut self.0);
-        let mut take = |same: &dyn Fn(&Problem) -> bool| {
+        let take = |gone: &mut Vec<Entry>, same: &dyn Fn(&Problem) -> bool| {
             gone.iter().position(|entry| same(&entry.problem)).map(|index| gone.remove(index))
         };
-        let exact = |new: &Problem| take(&|old| (&old.reason, &old.subject) == (&new.reason, &new.subject));
+        let exact = |new: &Problem| {
+            take(&mut gone, &|old| (&old.reason, &old.subject) == (&new.reason, &new.subject))
+        };
         let exact: Vec<_> = problems.iter().map(exact).collect();
-        let mut changes = Vec::new();
+        let (mut changes, mut covered) = (Vec::new(), Vec::new());
         for (mut problem, exact) in problems.into_iter().zip(exact) {
             // A problem stays the same one when its subject becomes known, or is no longer named.
             let loosely = |old: &Problem| {
                 old.reason == problem.reason && (old.subject.is_empty() || problem.subject.is_empty())
             };
             let count = total_count(&problem);
-            let Some(mut entry) = exact.or_else(|| take(&loosely)) else {
+            let Some(mut entry) = exact.or_else(|| take(&mut gone, &loosely)) else {
+                if diagnosis.is_probed(&problem) && gone.iter().any(|cause| cause.still_covers(&problem, now))
+                {
+                    covered.push(problem);
+                    continue;
+                }
                 changes.push((ChangeKind::Opened, problem.clone()));
                 self.0.push(Entry {
                     problem,
@@ -82,6 +105,7 @@ impl Announced {
                     rewordings: 0,
                     is_reworded: false,
                     is_silenced: false,
+                    ended: None,
                 });
                 continue;
             };
@@ -102,9 +126,13 @@ impl Announced {
                     .push((if is_back { ChangeKind::Opened } else { ChangeKind::Updated }, problem.clone()));
                 (entry.told, entry.told_count, entry.is_reworded) = (now, count, false);
             }
-            self.0.push(Entry { problem, ..entry });
+            self.0.push(Entry { problem, ended: None, ..entry });
         }
         for entry in gone {
+            if covered.iter().any(|symptom| entry.still_covers(symptom, now)) {
+                self.0.push(Entry { ended: entry.ended.or(Some(now)), ..entry });
+                continue;
+            }
             if diagnosis.is_silenced(&entry.problem) {
                 changes.extend((!entry.is_silenced).then(|| (ChangeKind::Silenced, entry.problem.clone())));
                 self.0.push(Entry { is_silenced: true, ..entry });

@@ -211,6 +211,10 @@ impl<'a> Diagnosis<'a> {
         })
     }
 
+    pub(super) fn is_probed(&self, problem: &Problem) -> bool {
+        self.episodes.iter().any(|episode| episode.reason == problem.reason && episode.is_probed())
+    }
+
     fn is_group_open(&self, group: &[usize]) -> bool {
         group.iter().any(|index| self.open[*index])
     }

@@ -12,7 +12,7 @@ use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::netlink::Netlink;
 use super::{Root, is_absent};
@@ -75,19 +75,32 @@ pub fn socket_path(root: &Root, socket: &Path) -> Option<PathBuf> {
     (root.is_running_machine() && root.sees(&socket)).then(|| root.resolve(socket).ok())?
 }
 
-/// Drives `call` to its end. All that it has spawned or opened is gone afterwards.
-pub(super) fn within<T>(
-    timeout: Duration,
-    call: impl Future<Output = Result<T, CallError>>,
-) -> Result<T, CallError> {
-    if Handle::try_current().is_ok() {
-        return Err(CallError::not_made("this thread may not block"));
+/// Drives calls. All that they have spawned or opened is gone with it.
+pub(super) struct Driver(Runtime);
+
+impl Driver {
+    pub fn new() -> Result<Self, CallError> {
+        if Handle::try_current().is_ok() {
+            return Err(CallError::not_made("this thread may not block"));
+        }
+        let mut builder = Builder::new_current_thread();
+        builder
+            .enable_io()
+            .max_io_events_per_tick(4)
+            .enable_time()
+            .build()
+            .map(Self)
+            .map_err(CallError::not_made)
     }
-    let runtime =
-        Builder::new_current_thread().enable_io().enable_time().build().map_err(CallError::not_made)?;
-    runtime
-        .block_on(async { tokio::time::timeout(timeout, call).await })
-        .map_err(|_| CallError::TimedOut(timeout))?
+
+    pub fn within<T>(
+        &self,
+        timeout: Duration,
+        call: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let outcome = self.0.block_on(async { tokio::time::timeout(timeout, call).await });
+        outcome.map_err(|_| CallError::TimedOut(timeout))?
+    }
 }
 
 pub(super) async fn connect_unix(socket: &Path, timeout: Duration) -> Result<UnixStream, CallError> {
@@ -106,7 +119,7 @@ pub fn connect_tcp(root: &Root, address: SocketAddr) -> Result<TcpStream, CallEr
 
 /// Succeeds if a GET of `path` on this connection gives 200.
 pub fn get_over_tcp(stream: TcpStream, path: &str, timeout: Duration) -> Result<(), CallError> {
-    within(timeout, async {
+    Driver::new()?.within(timeout, async {
         let stream = stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream));
         get(stream.map_err(CallError::not_made)?, path).await
     })
@@ -114,7 +127,7 @@ pub fn get_over_tcp(stream: TcpStream, path: &str, timeout: Duration) -> Result<
 
 /// The same on a socket that [`socket_path`] has given.
 pub fn get_over_unix(socket: &Path, path: &str, timeout: Duration) -> Result<(), CallError> {
-    within(timeout, async { get(connect_unix(socket, timeout).await?, path).await })
+    Driver::new()?.within(timeout, async { get(connect_unix(socket, timeout).await?, path).await })
 }
 
 async fn get(

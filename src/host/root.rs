@@ -154,7 +154,8 @@ impl Root {
 
     /// Fails with [`ErrorKind::FileTooLarge`] past `max_bytes`.
     pub fn read(&self, path: impl AsRef<Path>, max_bytes: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        // The files of /proc tell no size, and would otherwise be read 32 bytes at a time.
+        let mut bytes = Vec::with_capacity(1000);
         self.open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > max_bytes {
             return Err(io::Error::new(ErrorKind::FileTooLarge, format!("larger than {max_bytes} bytes")));

@@ -1,17 +1,31 @@
 //! Waits for changes in directories, through inotify or, failing that, by polling.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use notify::event::ModifyKind;
-use notify::{EventKind, EventKindMask, INotifyWatcher, RecursiveMode, Watcher as _};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_CHANGED_PATHS: usize = 512;
+/// This empties a full queue of the default size, so only a storm that goes on meets it.
+const MAX_READS: usize = 256;
+/// Without `IN_MASK_ADD`, the kernel loses the events that come while it renews a watch.
+const EVENTS: AddWatchFlags = AddWatchFlags::from_bits_retain(nix::libc::IN_MASK_ADD)
+    .union(AddWatchFlags::IN_ONLYDIR)
+    .union(AddWatchFlags::IN_CREATE)
+    .union(AddWatchFlags::IN_DELETE)
+    .union(AddWatchFlags::IN_MOVE)
+    .union(AddWatchFlags::IN_MODIFY)
+    .union(AddWatchFlags::IN_ATTRIB)
+    .union(AddWatchFlags::IN_DELETE_SELF)
+    .union(AddWatchFlags::IN_MOVE_SELF);
 
 /// What happened since the last wait.
 #[derive(Debug, Default)]
@@ -31,48 +45,40 @@ impl Wake {
 }
 
 /// Ends a [`Watcher::wait`] from another thread.
-#[derive(Clone, Default)]
-pub struct Waker(Arc<(Mutex<Wake>, Condvar)>);
+#[derive(Clone)]
+pub struct Waker(Arc<(AtomicBool, Option<EventFd>)>);
+
+impl Default for Waker {
+    fn default() -> Self {
+        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
+        Self(Arc::new((AtomicBool::new(false), bell.ok())))
+    }
+}
 
 impl Waker {
+    /// The wait says that anything may have changed.
     pub fn wake(&self) {
-        self.update(|wake| wake.everything = true);
+        self.0.0.store(true, Ordering::SeqCst);
+        self.nudge();
     }
 
-    fn pending(&self) -> MutexGuard<'_, Wake> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Wake)) {
-        change(&mut self.pending());
-        self.0.1.notify_one();
-    }
-
-    fn record(&self, event: notify::Result<notify::Event>) {
-        self.update(|wake| match event {
-            Ok(event) if !event.need_rescan() && wake.paths.len() < MAX_CHANGED_PATHS => {
-                wake.renamed |= !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)));
-                wake.paths.extend(event.paths);
-            }
-            _ => wake.everything = true,
-        });
+    /// The wait only ends.
+    pub fn nudge(&self) {
+        self.0.1.iter().for_each(|bell| _ = bell.write(1));
     }
 }
 
 pub struct Watcher {
-    inotify: Result<INotifyWatcher, String>,
+    inotify: nix::Result<Inotify>,
     waker: Waker,
-    /// Each watched directory's inode, which tells when it has been replaced.
-    watched: BTreeMap<PathBuf, u64>,
+    /// One directory may have several paths.
+    watched: BTreeMap<WatchDescriptor, BTreeSet<PathBuf>>,
     polling: bool,
 }
 
 impl Watcher {
     pub fn new(waker: Waker) -> Self {
-        let recorder = waker.clone();
-        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let inotify = INotifyWatcher::new(move |event| recorder.record(event), config);
-        let inotify = inotify.map_err(|error| error.to_string());
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK);
         Self { inotify, waker, watched: BTreeMap::new(), polling: false }
     }
 
@@ -80,44 +86,27 @@ impl Watcher {
     /// An absent one is awaited through its nearest ancestor. Call it again after a wake that is
     /// not a mere write, and before reading, so that a directory made anew is watched anew.
     pub fn watch(&mut self, dirs: impl IntoIterator<Item = PathBuf>) {
-        let nearest = |dir: PathBuf| {
-            let inode =
-                |path: &Path| path.metadata().ok().filter(|found| found.is_dir()).map(|found| found.ino());
-            dir.ancestors().find_map(|path| Some((path.to_owned(), inode(path)?)))
-        };
-        let wanted: BTreeMap<_, _> = dirs.into_iter().filter_map(nearest).collect();
-        let failure = match &mut self.inotify {
-            Ok(inotify) => Self::adjust(inotify, &mut self.watched, wanted),
-            Err(error) => Some(error.clone()),
-        };
+        let mut failure = self.inotify.as_ref().err().copied();
+        if let Ok(inotify) = &self.inotify {
+            let before = std::mem::take(&mut self.watched);
+            for dir in dirs {
+                let mut tried = dir.ancestors().map(|path| (path, inotify.add_watch(path, EVENTS)));
+                match tried.find(|(_, added)| !matches!(added, Err(Errno::ENOENT | Errno::ENOTDIR))) {
+                    Some((path, Ok(watch))) => _ = self.watched.entry(watch).or_default().insert(path.into()),
+                    // What is forbidden cannot be polled either; its reader reports it.
+                    Some((path, Err(error))) if path.read_dir().is_ok() => failure = Some(error),
+                    _ => {}
+                }
+            }
+            let unwanted = before.into_keys().filter(|watch| !self.watched.contains_key(watch));
+            unwanted.for_each(|watch| _ = inotify.rm_watch(watch));
+        }
         static WARNED: AtomicBool = AtomicBool::new(false);
-        if let Some(error) = failure.as_ref().filter(|_| !WARNED.swap(true, Ordering::Relaxed)) {
-            log::warn!("inotify is not available, so files are polled instead: {error}");
+        if let Some(error) = failure.filter(|_| !WARNED.swap(true, Ordering::Relaxed)) {
+            let cause = if error == Errno::ENOSPC { "the limit of watches is reached" } else { error.desc() };
+            log::warn!("inotify is not available, so files are polled instead: {cause}");
         }
         self.polling = failure.is_some();
-    }
-
-    fn adjust(
-        inotify: &mut INotifyWatcher,
-        watched: &mut BTreeMap<PathBuf, u64>,
-        wanted: BTreeMap<PathBuf, u64>,
-    ) -> Option<String> {
-        for (path, _) in watched.extract_if(.., |path, inode| wanted.get(path) != Some(inode)) {
-            _ = inotify.unwatch(&path);
-        }
-        let mut failure = None;
-        for (path, inode) in wanted {
-            if watched.contains_key(&path) {
-                continue;
-            }
-            match inotify.watch(&path, RecursiveMode::NonRecursive) {
-                Ok(()) => _ = watched.insert(path, inode),
-                // What is gone or forbidden cannot be polled either; its reader reports it.
-                Err(_) if path.read_dir().is_err() => {}
-                Err(error) => failure = Some(error.to_string()),
-            }
-        }
-        failure
     }
 
     pub fn is_polling(&self) -> bool {
@@ -125,26 +114,47 @@ impl Watcher {
     }
 
     pub fn wait(&mut self, timeout: Duration) -> Wake {
-        let timeout = if self.is_polling() { timeout.min(POLL_INTERVAL) } else { timeout };
-        let waited = self.waker.0.1.wait_timeout_while(self.waker.pending(), timeout, |wake| wake.is_empty());
-        let mut wake = std::mem::take(&mut *waited.unwrap_or_else(PoisonError::into_inner).0);
-        wake.everything |= self.is_polling();
-        wake.renamed |= wake.everything;
-        // A directory that is made anew may get its old inode number, but never its old watch.
-        if wake.renamed {
-            for (_, inode) in
-                self.watched.iter_mut().filter(|(dir, _)| wake.everything || wake.paths.contains(*dir))
-            {
-                *inode = 0;
-            }
+        self.wait_also_for(None, timeout)
+    }
+
+    /// It also ends once `other` can be read.
+    pub fn wait_also_for(&mut self, other: Option<BorrowedFd<'_>>, timeout: Duration) -> Wake {
+        let (is_woken, bell) = &*self.waker.0;
+        let timeout = if self.polling || bell.is_none() { timeout.min(POLL_INTERVAL) } else { timeout };
+        let sources = [bell.as_ref().map(AsFd::as_fd), self.inotify.as_ref().ok().map(AsFd::as_fd), other];
+        let mut sources: Vec<_> =
+            sources.into_iter().flatten().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let millis = PollTimeout::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX);
+        // A process with no descriptors left is refused even this call.
+        if poll(&mut sources, millis).is_err_and(|error| error != Errno::EINTR) {
+            std::thread::sleep(timeout.min(POLL_INTERVAL));
         }
+        if let Some(bell) = bell.as_ref().filter(|_| sources[0].any() == Some(true)) {
+            _ = bell.read();
+        }
+        let mut wake =
+            Wake { everything: is_woken.swap(false, Ordering::SeqCst) || self.polling, ..Wake::default() };
+        let batches =
+            self.inotify.iter().cycle().take(MAX_READS).map_while(|inotify| inotify.read_events().ok());
+        batches.flatten().for_each(|event| self.record(&event, &mut wake));
+        wake.renamed |= wake.everything;
         wake
+    }
+
+    fn record(&self, event: &InotifyEvent, wake: &mut Wake) {
+        wake.everything |=
+            event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) || wake.paths.len() >= MAX_CHANGED_PATHS;
+        for dir in self.watched.get(&event.wd).into_iter().flatten().filter(|_| !wake.everything) {
+            wake.renamed |= !event.mask.contains(AddWatchFlags::IN_MODIFY);
+            wake.paths.insert(event.name.as_ref().map_or_else(|| dir.clone(), |name| dir.join(name)));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::path::Path;
 
     use super::*;
     use crate::host::wait_until;
@@ -163,6 +173,26 @@ mod tests {
             fs::write(dir.join(round), "x").unwrap();
             assert!(sees(&mut watcher, &dir.join(round)), "the {round} write was missed");
         }
+    }
+
+    #[test]
+    fn a_flood_of_changes_means_that_anything_may_have_changed() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut watcher = Watcher::new(Waker::default());
+        watcher.watch([dir.path().into()]);
+        (0..2 * MAX_CHANGED_PATHS).for_each(|name| fs::write(dir.path().join(name.to_string()), "").unwrap());
+        let wake = watcher.wait(Duration::from_secs(30));
+        assert!(wake.everything && wake.paths.len() <= MAX_CHANGED_PATHS);
+    }
+
+    #[test]
+    fn only_a_wake_says_that_anything_may_have_changed() {
+        let waker = Waker::default();
+        let mut watcher = Watcher::new(waker.clone());
+        waker.nudge();
+        assert!(watcher.wait(Duration::from_hours(1)).is_empty());
+        waker.wake();
+        assert!(watcher.wait(Duration::from_hours(1)).everything);
     }
 
     fn sees(watcher: &mut Watcher, path: &Path) -> bool {

@@ -72,6 +72,11 @@ pub trait LineSink {
     /// Only a follower of the journal calls this, after it has passed on the entry's lines.
     fn entry(&mut self, _entry: &JournalEntry<'_>) {}
 
+    /// Whether a follower should end its read at the next place that its position can name.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Says that a saved log has ended, so that a record whose last line never came is judged too.
     fn flush(&mut self) {}
 }

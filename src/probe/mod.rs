@@ -48,7 +48,7 @@ pub const PROBES: &[&ProbeKind] = &[
 pub const INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct ProbeKind {
-    /// The name of its thread, of its saved memory and of its `source` label in the metrics.
+    /// The name of its saved memory and of its `source` label in the metrics.
     pub name: &'static str,
     /// Every reason that it may report or rule out. A line of one of them makes it look sooner.
     pub reasons: &'static [&'static str],
@@ -98,7 +98,7 @@ impl Default for Next {
 }
 
 pub trait Probe: Send {
-    /// Looks once, and changes nothing. It may block, since it has a thread to itself.
+    /// Looks once, and changes nothing. It may block, since the other probes then go on without it.
     fn look(&mut self, look: &Look<'_>, report: &mut ProbeReport) -> Next;
 
     /// What it needs to know after a restart. This is stored, so every release must read its format.

@@ -83,7 +83,7 @@ impl Signals {
         });
         let (row, before): (Row, _) = ((template, time, pod, fields, evidence), self.pending.len());
         // Strings and numbers can always be written to memory.
-        _ = serde_json::to_writer(&mut self.pending, &row);
+        self.pending = postcard::to_extend(&row, std::mem::take(&mut self.pending)).unwrap_or_default();
         self.pending.len() - before
     }
 
@@ -95,8 +95,12 @@ impl Signals {
 
     pub fn replay(&self, store: &Store, mut take: impl FnMut(Signal)) -> io::Result<()> {
         for block in &self.blocks {
-            for row in serde_json::Deserializer::from_slice(&store.rows(block)?).into_iter::<Row>() {
-                let (template, time, pod, fields, evidence) = row?;
+            let rows = store.rows(block)?;
+            let mut rest = &rows[..];
+            while !rest.is_empty() {
+                let (template, time, pod, fields, evidence);
+                ((template, time, pod, fields, evidence), rest) =
+                    postcard::take_from_bytes::<Row>(rest).map_err(io::Error::other)?;
                 let time = time.and_then(|(second, nanosecond)| Timestamp::new(second, nanosecond).ok());
                 let template = self.templates.get(template).ok_or(io::ErrorKind::InvalidData)?;
                 take(Signal { time, pod, fields, evidence, ..template.clone() });

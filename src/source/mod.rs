@@ -40,6 +40,20 @@ pub struct Health {
 }
 
 impl Health {
+    /// Whether the two could make no difference to the diagnosis.
+    pub fn finds_the_same(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|health| health.logged_hostname.as_ref().map(|(_, name)| name));
+        self.faults == other.faults && ours == theirs
+    }
+
+    /// Whether the two also show the same in `status` and in the metrics.
+    pub fn is_as(&self, other: &Self) -> bool {
+        let shown =
+            |it: &Self| (it.lines_read, it.lines_dropped, it.bytes_skipped, it.lag, it.files, it.polling);
+        self.finds_the_same(other) && shown(self) == shown(other)
+    }
+
     /// A row for `check` and `status`.
     pub fn check(&self, name: &str) -> Check {
         let is_whole = self.faults.is_empty() && self.blind_spot.is_none();

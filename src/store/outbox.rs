@@ -36,6 +36,10 @@ impl Outbox {
         self.changes.push_back((self.newest, Arc::new(change)));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
     pub fn newest(&self) -> u64 {
         self.newest
     }

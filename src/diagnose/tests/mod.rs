@@ -192,6 +192,26 @@ fn a_cause_that_comes_late_takes_its_symptom_over() {
 }
 
 #[test]
+fn a_probed_symptom_is_news_only_if_it_is_seen_after_its_cause_has_ended() {
+    for (later_look, news) in [
+        (ProbeReport::default(), &["25 resolved Cause"][..]),
+        (failing(Fault::new("Symptom")), &["25 opened Symptom", "25 resolved Cause"]),
+    ] {
+        let mut node = Node::default();
+        node.probe(0, failing(Fault::new("Cause")), true);
+        // This look began before the mend, and its result comes after it.
+        node.timeline.probed("other", &failing(Fault::new("Symptom")), at(1), &node.context());
+        node.tick(2);
+        node.probe(20, passing(), true);
+        node.timeline.probed("other", &failing(Fault::new("Symptom")), at(19), &node.context());
+        node.tick(22);
+        node.timeline.probed("other", &later_look, at(25), &node.context());
+        node.tick(25);
+        assert_eq!(node.news[1..], *news);
+    }
+}
+
+#[test]
 fn a_line_with_no_subject_joins_the_problem_that_is_there() {
     let mut node = Node::default();
     node.repeat(0..=5, "cause");

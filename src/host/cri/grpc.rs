@@ -1,14 +1,15 @@
-//! One unary gRPC call over a Unix socket.
+//! Unary gRPC calls over a Unix socket.
 
 use std::path::Path;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
+use h2::client::SendRequest;
 use http::{HeaderMap, Request};
 use percent_encoding::percent_decode;
 use prost::Message;
 
-use crate::host::call::{CallError, connect_unix, within};
+use crate::host::call::{CallError, Driver, connect_unix};
 
 /// A message comes after one byte for its compression and four for its length.
 const PREFIX_BYTES: usize = 5;
@@ -17,19 +18,37 @@ const MAX_RESPONSE_BYTES: usize = 16 << 20;
 const STATUS_OK: &str = "0";
 const STATUS_UNIMPLEMENTED: &str = "12";
 
-/// `method` is `PACKAGE.SERVICE/METHOD`.
-pub fn call<R: Message + Default>(
-    socket: &Path,
-    method: &str,
-    request: &impl Message,
-    timeout: Duration,
-) -> Result<R, CallError> {
-    let body = within(timeout, exchange(socket, method, frame(request), timeout))?;
-    let mut body = body.as_slice();
-    if body.try_get_u8() != Ok(0) || body.try_get_u32().ok() != u32::try_from(body.len()).ok() {
-        return Err(CallError::failed("the answer is not one whole gRPC message"));
+pub struct Connection {
+    client: SendRequest<Bytes>,
+    driver: Driver,
+}
+
+impl Connection {
+    pub fn open(socket: &Path, timeout: Duration) -> Result<Self, CallError> {
+        let driver = Driver::new()?;
+        let client = driver.within(timeout, async {
+            let stream = connect_unix(socket, timeout).await?;
+            let (client, connection) = h2::client::handshake(stream).await.map_err(CallError::failed)?;
+            tokio::spawn(connection);
+            Ok(client)
+        })?;
+        Ok(Self { client, driver })
     }
-    R::decode(body).map_err(CallError::failed)
+
+    /// `method` is `PACKAGE.SERVICE/METHOD`.
+    pub fn call<R: Message + Default>(
+        &self,
+        method: &str,
+        request: Bytes,
+        timeout: Duration,
+    ) -> Result<R, CallError> {
+        let body = self.driver.within(timeout, exchange(self.client.clone(), method, request))?;
+        let mut body = body.as_slice();
+        if body.try_get_u8() != Ok(0) || body.try_get_u32().ok() != u32::try_from(body.len()).ok() {
+            return Err(CallError::failed("the answer is not one whole gRPC message"));
+        }
+        R::decode(body).map_err(CallError::failed)
+    }
 }
 
 pub fn frame(message: &impl Message) -> Bytes {
@@ -40,15 +59,7 @@ pub fn frame(message: &impl Message) -> Bytes {
     framed.into()
 }
 
-async fn exchange(
-    socket: &Path,
-    method: &str,
-    message: Bytes,
-    timeout: Duration,
-) -> Result<Vec<u8>, CallError> {
-    let stream = connect_unix(socket, timeout).await?;
-    let (client, connection) = h2::client::handshake(stream).await.map_err(CallError::failed)?;
-    tokio::spawn(connection);
+async fn exchange(client: SendRequest<Bytes>, method: &str, message: Bytes) -> Result<Vec<u8>, CallError> {
     let request = Request::post(format!("http://localhost/{method}"))
         .header("content-type", "application/grpc")
         .header("te", "trailers")

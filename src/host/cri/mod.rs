@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
+use self::grpc::Connection;
 use self::messages::{
     About, ListPodSandboxResponse, Named, RuntimeConfigResponse, StatusRequest, StatusResponse,
 };
@@ -22,12 +23,13 @@ const V1: &str = "v1";
 /// containerd before 1.6 and CRI-O before 1.20 have only this version.
 const V1ALPHA2: &str = "v1alpha2";
 
-/// Each call makes a connection of its own, and all of them share one deadline.
+/// Its calls share one connection and one deadline.
 pub struct Cri {
     socket: PathBuf,
     timeout: Duration,
     deadline: Instant,
     version: Cell<&'static str>,
+    connection: Cell<Option<Connection>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,7 +52,13 @@ impl Cri {
     }
 
     fn new(socket: PathBuf, timeout: Duration) -> Self {
-        Self { socket, timeout, deadline: Instant::now() + timeout, version: Cell::new(V1) }
+        Self {
+            socket,
+            timeout,
+            deadline: Instant::now() + timeout,
+            version: Cell::new(V1),
+            connection: Cell::new(None),
+        }
     }
 
     /// The version of the API in which the last call was answered.
@@ -60,8 +68,17 @@ impl Cri {
 
     fn call<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R, CallError> {
         let attempt = |version: &str| {
-            let left = self.deadline.saturating_duration_since(Instant::now());
-            match grpc::call(&self.socket, &format!("runtime.{version}.{method}"), request, left) {
+            let left = || self.deadline.saturating_duration_since(Instant::now());
+            let connection =
+                self.connection.take().map_or_else(|| Connection::open(&self.socket, left()), Ok);
+            let answer = connection.and_then(|connection| {
+                let answer =
+                    connection.call(&format!("runtime.{version}.{method}"), grpc::frame(request), left())?;
+                // A connection on which a call has failed may be broken, so only this one is used again.
+                self.connection.set(Some(connection));
+                Ok(answer)
+            });
+            match answer {
                 Err(CallError::TimedOut(_)) => Err(CallError::TimedOut(self.timeout)),
                 answer => answer,
             }

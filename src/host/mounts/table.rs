@@ -23,6 +23,8 @@ pub struct Mount {
     pub is_mounted_read_only: bool,
     id: i32,
     parent: i32,
+    /// The number of its line in the table.
+    line: usize,
 }
 
 #[derive(Debug, Default)]
@@ -35,9 +37,21 @@ impl MountTable {
         Self::parse(root.open(format!("/proc/{process}/mountinfo"))?, is_wanted)
     }
 
+    /// The same mounts as they are now, if all are still there. It would miss one that has been added, but it
+    /// spares the kernel the pods' mounts, which come later in the table.
+    pub fn read_again(&self, root: &Root, process: &str, is_wanted: impl Fn(&Path) -> bool) -> Option<Self> {
+        let table = root.open(format!("/proc/{process}/mountinfo")).ok()?;
+        let anew = Self::parse_lines(table, self.0.last()?.line, is_wanted).ok()?;
+        anew.0.iter().map(|mount| mount.id).eq(self.0.iter().map(|mount| mount.id)).then_some(anew)
+    }
+
     pub fn parse(table: impl Read, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Self> {
+        Self::parse_lines(table, usize::MAX, is_wanted)
+    }
+
+    fn parse_lines(table: impl Read, lines: usize, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Self> {
         let mut mounts = Vec::new();
-        for line in BufReader::new(table.take(MAX_TABLE_BYTES)).split(b'\n') {
+        for (number, line) in (1..=lines).zip(BufReader::new(table.take(MAX_TABLE_BYTES)).split(b'\n')) {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
             let Some(point) = line.split(' ').nth(4).map(unescape).filter(|point| is_wanted(point)) else {
@@ -56,6 +70,7 @@ impl MountTable {
                 fs_type: info.fs_type,
                 id: info.mnt_id,
                 parent: info.pid,
+                line: number,
             });
         }
         Ok(Self(mounts))
@@ -97,6 +112,17 @@ mod tests {
 34 20 8:4 / /big\\040disk rw - xfs /dev/big rw
 35 20 cut short /var
 ";
+
+    #[test]
+    fn reading_again_sees_a_remount_and_refuses_a_table_that_has_lost_a_mount() {
+        let node = crate::host::scratch::Scratch::stopped("kubeadm");
+        let is_wanted = |point: &Path| Path::new("/var/log").starts_with(point);
+        let table = MountTable::parse(TABLE.as_bytes(), is_wanted).unwrap();
+        node.write("/proc/1/mountinfo", &TABLE.replace("/dev/root rw", "/dev/root ro"));
+        assert!(table.read_again(&node.root, "1", is_wanted).unwrap().0[0].is_read_only);
+        node.write("/proc/1/mountinfo", &TABLE.replace("31 20", "36 20"));
+        assert!(table.read_again(&node.root, "1", is_wanted).is_none());
+    }
 
     #[test]
     fn a_path_is_held_by_the_mount_that_is_on_top() {

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use crate::host::{Root, process};
 
 /// A file system answers from memory, or in one round trip to its server.
 pub const TIMEOUT: Duration = Duration::from_secs(4);
-/// The next directory is asked after this long, so a healthy node needs one thread at a time.
+/// One thread asks all directories in turn. After this long, each that is left gets a thread of its own.
 const HEAD_START: Duration = Duration::from_millis(100);
 /// Discovery and the log readers go to these before any probe has asked whether they answer.
 const READ_FIRST: [&str; 5] =
@@ -32,6 +33,8 @@ pub struct Usage {
     /// It is 0 if the file system has no limit on them.
     pub inodes: u64,
     pub free_inodes: u64,
+    /// The device and the flags of the mount, as this process sees it.
+    pub mount: (u64, u64),
 }
 
 /// The directories that have been asked and have not answered, and since when.
@@ -67,6 +70,42 @@ pub fn measure(root: &Root, dirs: &[&Path]) -> Vec<io::Result<Usage>> {
 type Question = fn(&Root, &Path) -> io::Result<Usage>;
 
 fn measure_with(root: &Root, dirs: &[&Path], question: Question) -> Vec<io::Result<Usage>> {
+    let mut answers = in_turn(root, dirs, question);
+    if let Some((slow, later)) = dirs.get(answers.len()..).and_then(<[_]>::split_first) {
+        // The question to the first may still be under way, and the others must not wait for it.
+        let later = side_by_side(root, later, question);
+        answers.extend(side_by_side(root, &[slow], question).into_iter().chain(later));
+    }
+    answers
+}
+
+/// The answers that come within [`HEAD_START`], up to the first directory that is slow or is being asked already.
+fn in_turn(root: &Root, dirs: &[&Path], question: Question) -> Vec<io::Result<Usage>> {
+    let ((sender, answers), (working, ended)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (root, dirs) = (root.clone(), Vec::from_iter(dirs.iter().map(PathBuf::from)));
+    _ = std::thread::Builder::new().name("statvfs".into()).spawn(move || {
+        let free = dirs.iter().take_while(|dir| claim(&root, dir).unwrap_or(false));
+        _ = free.map(|dir| answer(&root, dir, question)).try_for_each(|usage| sender.send(usage));
+        drop(working);
+    });
+    _ = ended.recv_timeout(HEAD_START);
+    answers.try_iter().collect()
+}
+
+/// Notes that `dir` is about to be asked, unless it is being asked already.
+fn claim(root: &Root, dir: &Path) -> io::Result<bool> {
+    root.refuse_hung(dir)?;
+    let unanswered = &mut root.memory.lock().unanswered.0;
+    Ok(!unanswered.contains_key(dir) && unanswered.insert(dir.into(), Instant::now()).is_none())
+}
+
+fn answer(root: &Root, dir: &Path, question: Question) -> io::Result<Usage> {
+    let usage = question(root, dir);
+    root.memory.lock().unanswered.0.remove(dir);
+    usage
+}
+
+fn side_by_side(root: &Root, dirs: &[&Path], question: Question) -> Vec<io::Result<Usage>> {
     let begin = |dir: &&Path| {
         let (answer, deadline) = (ask(root, dir, question), Instant::now() + TIMEOUT);
         let early = answer.as_ref().ok().and_then(|answer| answer.recv_timeout(HEAD_START).ok());
@@ -83,25 +122,15 @@ fn measure_with(root: &Root, dirs: &[&Path], question: Question) -> Vec<io::Resu
 
 fn ask(root: &Root, dir: &Path, question: Question) -> io::Result<Receiver<io::Result<Usage>>> {
     // Another probe may be asking the same. Its question is soon either answered or overdue.
-    loop {
-        root.refuse_hung(dir)?;
-        let mut memory = root.memory.lock();
-        if !memory.unanswered.0.contains_key(dir) {
-            memory.unanswered.0.insert(dir.into(), Instant::now());
-            break;
-        }
-        drop(memory);
+    while !claim(root, dir)? {
         std::thread::sleep(HEAD_START);
     }
-    let (sender, answer) = mpsc::channel();
+    let (sender, answered) = mpsc::channel();
     let (own_root, own_dir) = (root.clone(), dir.to_owned());
-    let thread = std::thread::Builder::new().name("statvfs".into()).spawn(move || {
-        let usage = question(&own_root, &own_dir);
-        own_root.memory.lock().unanswered.0.remove(&own_dir);
-        _ = sender.send(usage);
-    });
+    let thread = std::thread::Builder::new().name("statvfs".into());
+    let thread = thread.spawn(move || _ = sender.send(answer(&own_root, &own_dir, question)));
     thread.inspect_err(|_| _ = root.memory.lock().unanswered.0.remove(dir))?;
-    Ok(answer)
+    Ok(answered)
 }
 
 #[allow(clippy::useless_conversion, reason = "these fields are narrower on some targets")]
@@ -109,7 +138,7 @@ fn usage(root: &Root, dir: &Path) -> io::Result<Usage> {
     let path = root.canonical(dir)?;
     let found = statvfs(&root.join(&path))?;
     // An XFS that has been shut down still answers the first call, and fails this one.
-    std::fs::metadata(root.join(&path))?;
+    let device = std::fs::metadata(root.join(&path))?.dev();
     let block = u64::from(found.fragment_size());
     Ok(Usage {
         path,
@@ -117,6 +146,7 @@ fn usage(root: &Root, dir: &Path) -> io::Result<Usage> {
         free_bytes: block.saturating_mul(found.blocks_available().into()),
         inodes: found.files().into(),
         free_inodes: found.files_free().into(),
+        mount: (device, found.flags().bits().into()),
     })
 }
 

@@ -68,6 +68,18 @@ impl Netlink {
         self.dump(RTM_GETLINK, &LinkHeader::default(), |payload| parse(payload).map(Some))
     }
 
+    pub fn link(self, name: &str) -> io::Result<Option<Link>> {
+        if name.is_empty() || name.len() >= nix::libc::IFNAMSIZ || name.contains('\0') {
+            return Ok(None);
+        }
+        let mut request = emit(&LinkHeader::default());
+        attribute::push(&mut request, IFLA_IFNAME, &[name.as_bytes(), b"\0"].concat());
+        match self.get(NETLINK_ROUTE, RTM_GETLINK, &request) {
+            Err(error) if error.raw_os_error() == Some(nix::libc::ENODEV) => Ok(None),
+            answer => parse(&answer?).map(Some).map_err(io::Error::other),
+        }
+    }
+
     /// The other end of a veth. This takes `CAP_NET_ADMIN`.
     pub fn peer_link(self, peer: Peer) -> io::Result<Link> {
         let mut request = emit(&LinkHeader { index: peer.index, ..LinkHeader::default() });

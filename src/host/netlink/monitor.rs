@@ -1,6 +1,7 @@
 //! The kernel's notifications of changes to the network, as `ip monitor` shows them.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use netlink_packet_core::NetlinkBuffer;
 use netlink_sys::Socket;
@@ -37,6 +38,12 @@ impl Netlink {
         socket.set_non_blocking(true)?;
         GROUPS.into_iter().try_for_each(|group| socket.add_membership(group))?;
         Ok(Monitor(socket))
+    }
+}
+
+impl AsFd for Monitor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 

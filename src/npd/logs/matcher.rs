@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Pattern;
-use crate::classify::literals::Literals;
+use crate::classify::literals::{self, Literals};
 use crate::classify::prefilter::Prefilter;
 
 const MAX_BUFFER_BYTES: usize = 1 << 20;
@@ -30,7 +30,7 @@ impl Patterns {
             pattern.literals().filter(|_| buffer_lines == 1 || !pattern.sees_buffer_start())
         };
         let literals: Vec<_> = all.iter().map(literals).collect();
-        let required = literals.iter().map(|literals| literals.clone().unwrap_or_else(|| vec![Vec::new()]));
+        let required = literals.iter().map(|literals| literals.clone().unwrap_or_else(literals::nothing));
         Self {
             prefilter: Prefilter::new(required.collect(), |_| true),
             reach: all

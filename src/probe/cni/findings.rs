@@ -24,6 +24,17 @@ pub const IPTABLES_FAILED: &str = "IptablesFailed";
 pub const EXHAUSTED: &str = "IpamExhausted";
 pub const NEARLY_FULL: &str = "IpamNearlyFull";
 
+/// The reasons that are logged only when the runtime calls a plugin.
+pub const OF_A_CALL: [&str; 7] = [
+    PLUGIN_MISSING,
+    EXEC_FAILED,
+    VERSION_MISSING,
+    VERSION_UNSUPPORTED,
+    BRIDGE_CONFLICT,
+    INTERFACE_CONFLICT,
+    EXHAUSTED,
+];
+
 const MAX_FAULTS: usize = 32;
 const MAX_ROWS: usize = 64;
 

@@ -28,7 +28,7 @@ impl Node<'_> {
 
     /// The link of this name, or `Some(None)` if netlink says that there is none.
     fn link(&self, name: &str) -> Option<Option<Link>> {
-        Some(self.netlink()?.links().ok()?.into_iter().find(|link| link.name == name))
+        self.netlink()?.link(name).ok()
     }
 
     pub fn has_link(&self, name: &str) -> Option<bool> {

@@ -52,6 +52,8 @@ pub struct CniProbe {
     reload: Reload,
     kernel_options: KernelOptions,
     directories: Vec<PathBuf>,
+    /// Whether the last look found that the runtime has no config that it can load.
+    loads_nothing: bool,
 }
 
 impl CniProbe {
@@ -71,6 +73,7 @@ impl CniProbe {
             reload: Reload::default(),
             kernel_options: KernelOptions::default(),
             directories: Vec::new(),
+            loads_nothing: false,
         }
     }
 
@@ -87,7 +90,9 @@ impl CniProbe {
         let mut found = Findings::default();
         self.answers.begin_look();
         self.reload.rerun_after = None;
-        if let Some(winner) = look(&node, &mut self.answers, &mut found) {
+        let winner = look(&node, &mut self.answers, &mut found);
+        self.loads_nothing = winner.is_none() && found.faults.iter().any(is_fatal);
+        if let Some(winner) = winner {
             pass(&node, &winner, &mut found);
             if !found.faults.iter().any(|fault| is_fatal(fault) || is_blind(fault)) {
                 self.reload.judge(&node, &winner, not_ready, &mut found);

@@ -64,6 +64,12 @@ impl Probe for Scheduled {
         // The lines that were logged before anyone was watching may be about other files than today's.
         if !std::mem::replace(&mut self.has_looked, true) {
             report.outdated = last_change(node).map(|time| (Condition::CNI, time));
+            // No plugin is run without a config, so a call that fails after the change began before it.
+            if report.outdated.is_some() && self.probe.loads_nothing {
+                let is_found = |reason: &&str| report.faults.iter().any(|fault| fault.reason == *reason);
+                let over: Vec<_> = OF_A_CALL.into_iter().filter(|reason| !is_found(reason)).collect();
+                report.passed.extend(over.into_iter().map(Into::into));
+            }
         }
         // A plugin that is yet to be asked for its versions is no ground for refusing a repair.
         for fault in report.faults.iter_mut().filter(|_| self.probe.rerun_after().is_some()) {

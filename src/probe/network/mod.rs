@@ -57,7 +57,7 @@ const ROW: &str = "Pod network";
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 const WHILE_FAULTY: Duration = Duration::from_secs(5);
 /// The firewall is polled, because a listener makes the kernel slower at each of kube-proxy's updates.
-const FIREWALL_POLL: Duration = Duration::from_secs(15);
+const FIREWALL_POLL: Duration = Duration::from_secs(20);
 /// What changes inside a pod's namespace comes with no notification.
 const MAX_AGE: Duration = Duration::from_mins(5);
 

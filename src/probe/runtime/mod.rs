@@ -5,7 +5,7 @@ mod image;
 mod programs;
 mod settings;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::settings::InEffect;
 use super::liveness::{self, Names, Process, Seen, Sight, State, Watch, with_facts};
@@ -34,6 +34,8 @@ const NO_SANDBOX: &str = "000000000000000000000000000000000000000000000000000000
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(3);
 /// kubeadm's unit restarts the kubelet after 10 s, and it then needs a moment to come up.
 const KUBELET_CATCH_UP: Duration = Duration::from_secs(20);
+/// What pods need of a runtime is looked at this often, unless a line or the last look gives cause.
+const NEEDS_INTERVAL: Duration = Duration::from_secs(55);
 
 const NAMES: Names = Names {
     stopped: STOPPED,
@@ -66,6 +68,7 @@ pub const KIND: ProbeKind = ProbeKind {
             watch: Watch::new(&NAMES, start.once),
             in_effect: None,
             drivers: Default::default(),
+            needs_met: None,
         })
     },
 };
@@ -75,6 +78,15 @@ struct RuntimeProbe {
     /// A process keeps its settings, so they are asked for once.
     in_effect: Option<InEffect>,
     drivers: cgroups::Drivers,
+    needs_met: Option<NeedsMet>,
+}
+
+/// A look that found the cgroup driver, the programs and the sandbox image in order.
+struct NeedsMet {
+    time: Instant,
+    /// When the kubelet and the runtime had started.
+    starts: [Option<Duration>; 2],
+    report: ProbeReport,
 }
 
 impl Probe for RuntimeProbe {
@@ -139,6 +151,25 @@ impl RuntimeProbe {
         if seen.state == State::Answering || seen.settled().is_some() {
             liveness::pass_refusals(look, process, &[CONFIG_INVALID], report);
         }
+        let starts = [node.layout.kubelet.started, Some(process.started)];
+        let stands = |met: &NeedsMet| {
+            met.time.elapsed() < NEEDS_INTERVAL && met.starts == starts && look.known.logged.is_empty()
+        };
+        let met = self.needs_met.take().filter(stands).unwrap_or_else(|| NeedsMet {
+            time: Instant::now(),
+            starts,
+            report: self.look_at_needs(look, seen, process),
+        });
+        let ProbeReport { faults, passed, unknown, checked, .. } = met.report.clone();
+        self.needs_met = (faults.is_empty() && seen.settled().is_some()).then_some(met);
+        report.faults.extend(faults);
+        report.passed.extend(passed);
+        report.unknown.extend(unknown);
+        report.checked.extend(checked);
+    }
+
+    fn look_at_needs(&mut self, look: &Look<'_>, seen: &Seen<Status>, process: &Process) -> ProbeReport {
+        let (node, mut report) = (seen.node(look), ProbeReport::default());
         let cri = seen
             .answer
             .as_ref()
@@ -146,11 +177,12 @@ impl RuntimeProbe {
         let known = self.in_effect.take().filter(|known| known.is_final_for(process));
         let in_effect =
             self.in_effect.insert(known.unwrap_or_else(|| InEffect::of(node, process, cri.as_ref())));
-        self.drivers.judge(look, node, process, in_effect, report);
-        programs::judge(look, node, process, in_effect, report);
+        self.drivers.judge(look, node, process, in_effect, &mut report);
+        programs::judge(look, node, process, in_effect, &mut report);
         if let Some(cri) = &cri {
-            image::judge(look, cri, process, in_effect, report);
+            image::judge(look, cri, process, in_effect, &mut report);
         }
+        report
     }
 }
 

@@ -210,6 +210,9 @@ impl Follower for FileFollower {
         for _ in 0..STEPS_PER_READ {
             let Some(path) = self.due.pop_front() else { break };
             self.step(path, sink);
+            if sink.is_full() {
+                break;
+            }
         }
         if self.due.is_empty() {
             self.listing = Listing::default();

@@ -109,7 +109,7 @@ impl Merge {
             let rival = self.earliest(Some(at)).map(|(_, stamp)| stamp);
             loop {
                 self.pass_on(at, sink);
-                budget = budget.saturating_sub(1);
+                budget = if sink.is_full() { 0 } else { budget.saturating_sub(1) };
                 match self.members[at].next {
                     Some(next) if budget > 0 && rival.is_some_and(|rival| rival.is_before(&next)) => break,
                     Some(_) if budget > 0 => {}

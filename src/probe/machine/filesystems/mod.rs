@@ -7,7 +7,7 @@ mod survey;
 
 use std::path::Path;
 
-use self::survey::{Place, Reading, survey};
+use self::survey::{Place, Reading, Tables, survey};
 use super::recovery::Recovery;
 use super::{is_running_node, pace};
 use crate::model::{Check, Outcome, ProbeReport};
@@ -25,17 +25,21 @@ pub const KIND: ProbeKind = ProbeKind {
     reasons: &[FULL, READ_ONLY, HUNG],
     follows: &["PodSandboxFailed", "PlegUnhealthy"],
     needs_fresh_snapshot: false,
-    new: |start| Box::new(Filesystems(Recovery::new(start))),
+    new: |start| Box::new(Filesystems { recovery: Recovery::new(start), tables: None }),
 };
 
-struct Filesystems(Recovery);
+struct Filesystems {
+    recovery: Recovery,
+    tables: Option<Tables>,
+}
 
 impl Probe for Filesystems {
     fn look(&mut self, look: &Look<'_>, report: &mut ProbeReport) -> Next {
         if !is_running_node(look.node, ROW, report) {
             return Next::default();
         }
-        let places = match survey(look.node) {
+        self.tables.take_if(|_| !look.known.logged.is_empty());
+        let places = match survey(look.node, &mut self.tables) {
             Ok(places) => places,
             Err(error) => {
                 report.checked.push(Check::new(ROW, Outcome::Unknown, format!("the mount table: {error}")));
@@ -48,13 +52,15 @@ impl Probe for Filesystems {
             at.0.logged.get(FULL).is_some_and(|lines| lines.is_current(at.1) && is_enospc(lines));
         findings::judge(&places, &look.node.layout.kubelet.config, writes_fail, report);
 
-        let full = self.0.settle(FULL, at, report, |lines| has_room(&places, lines, at.1));
-        let read_only = self.0.settle(READ_ONLY, at, report, |lines| named(&places, lines).next().is_some());
+        let full = self.recovery.settle(FULL, at, report, |lines| has_room(&places, lines, at.1));
+        let read_only =
+            self.recovery.settle(READ_ONLY, at, report, |lines| named(&places, lines).next().is_some());
+        self.tables.take_if(|_| !report.faults.is_empty());
         pace(report, full || read_only)
     }
 
     fn memory(&self) -> Option<serde_json::Value> {
-        self.0.memory()
+        self.recovery.memory()
     }
 }
 

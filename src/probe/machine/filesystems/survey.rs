@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::directories::{self, Directory};
 use crate::host::mounts::{self, Mount, MountTable, Usage};
@@ -26,8 +27,19 @@ pub struct Place {
     pub reading: Reading,
 }
 
+/// A new mount that changes nothing that this process can see is noticed after this long.
+const TABLES_LIFETIME: Duration = Duration::from_mins(5);
+
+/// The mount tables of the last survey, by the process that sees them.
+pub struct Tables {
+    by_pid: BTreeMap<u32, MountTable>,
+    /// Each directory, and its mount as this process saw it.
+    seen: Vec<(PathBuf, Option<(u64, u64)>)>,
+    read_whole: Instant,
+}
+
 /// Every directory that exists, or that may exist where the pod cannot see.
-pub fn survey(node: &Snapshot) -> io::Result<Vec<Place>> {
+pub fn survey(node: &Snapshot, kept: &mut Option<Tables>) -> io::Result<Vec<Place>> {
     let (root, directories) = (&node.root, directories::of(&node.layout));
     let paths: Vec<_> = directories.iter().map(|directory| directory.path.as_path()).collect();
     let mut found = Vec::new();
@@ -42,19 +54,28 @@ pub fn survey(node: &Snapshot) -> io::Result<Vec<Place>> {
         found.push((directory.clone(), path, reading));
     }
 
-    let paths: Vec<_> = found.iter().map(|(_, path, _)| path.clone()).collect();
-    let is_wanted = |point: &Path| paths.iter().any(|path| path.starts_with(point));
-    let (mut tables, mut places) = (BTreeMap::new(), Vec::new());
+    let mount_of =
+        |reading: &Reading| if let Reading::Measured(usage) = reading { Some(usage.mount) } else { None };
+    let seen: Vec<_> = found.iter().map(|(_, path, reading)| (path.clone(), mount_of(reading))).collect();
+    let known =
+        kept.take().filter(|known| known.seen == seen && known.read_whole.elapsed() < TABLES_LIFETIME);
+    let is_wanted = |point: &Path| seen.iter().any(|(path, _)| path.starts_with(point));
+    let (mut by_pid, mut places) = (BTreeMap::new(), Vec::new());
     for (directory, path, reading) in found {
         let pid = directory.role.writer(&node.layout);
-        if let std::collections::btree_map::Entry::Vacant(entry) = tables.entry(pid) {
+        if let std::collections::btree_map::Entry::Vacant(entry) = by_pid.entry(pid) {
+            let again = known
+                .as_ref()
+                .and_then(|it| it.by_pid.get(&pid)?.read_again(root, &pid.to_string(), is_wanted));
+            let table = again.map_or_else(|| MountTable::read(root, &pid.to_string(), is_wanted), Ok);
             // The process may have exited since it was discovered.
-            let table = MountTable::read(root, &pid.to_string(), is_wanted);
             entry.insert(table.or_else(|_| MountTable::read(root, "1", is_wanted))?);
         }
-        let mount = tables.get(&pid).and_then(|table| table.holding(&path)).cloned();
+        let mount = by_pid.get(&pid).and_then(|table| table.holding(&path)).cloned();
         places.extend(mount.map(|mount| Place { directory, pid, mount, reading }));
     }
+    *kept =
+        Some(Tables { by_pid, seen, read_whole: known.map_or_else(Instant::now, |known| known.read_whole) });
     measure_through_other_mounts(root, &mut places);
     Ok(places)
 }
