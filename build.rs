@@ -1,10 +1,10 @@
 //! Embeds every file in `rules/`, with its entries as JSON and what its patterns' matches must hold.
-//! Working those out would take most of each command's start-up.
+//! Working those out would take most of each command's start-up. It also orders a release's code.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 #[path = "src/classify/literals.rs"]
@@ -14,6 +14,9 @@ mod phrases;
 #[path = "src/classify/starts.rs"]
 #[allow(dead_code, reason = "only the program searches")]
 mod starts;
+
+/// `benches/hot-code` writes it.
+const HOT_CODE: &str = "packaging/hot-code.txt";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rules");
@@ -48,11 +51,28 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    order_code(&out)?;
     let module =
         |(reason, constants)| format!("pub mod {reason} {{\nuse crate::model::Variant;\n{constants}}}\n");
     fs::write(out.join("variants.rs"), variants.iter().map(module).collect::<String>())?;
     fs::write(out.join("rules.rs"), format!("&[{files}]"))?;
     Ok(fs::write(out.join("patterns.rs"), format!("&[{}]", rows.into_values().collect::<String>()))?)
+}
+
+/// The kernel maps a program 64 KiB at a time, so what an idle daemon runs has to lie together.
+fn order_code(out: &Path) -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={HOT_CODE}");
+    if env::var("PROFILE")? != "release" || env::var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
+    }
+    let mut script =
+        String::from("SECTIONS { .text.hot : { *libc.a:*(.text .text.*) *(.text .text.unlikely.*)\n");
+    for glob in fs::read_to_string(HOT_CODE)?.lines() {
+        writeln!(script, "*(.text.{glob})")?;
+    }
+    fs::write(out.join("order.ld"), script + "} } INSERT BEFORE .text;\n")?;
+    println!("cargo::rustc-link-arg-bins=-T{}", out.join("order.ld").display());
+    Ok(())
 }
 
 fn without_examples(file: &toml::Table) -> serde_json::Result<String> {

@@ -1,5 +1,6 @@
 """A lab node with nodehound under its shipped unit, for the benchmarks that need a real one."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -47,6 +48,14 @@ def wait_until(what: str, condition: Callable[[], bool]) -> None:
         if time.monotonic() > deadline:
             sys.exit(f"waited in vain for {what}")
         time.sleep(1)
+
+
+def start_pods(node: Node, count: int) -> None:
+    container = {"name": "main", "image": "localhost/busybox:lab"}
+    spec = {"nodeName": "worker128", "automountServiceAccountToken": False, "containers": [container]}
+    pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"idle-{n}"}, "spec": spec} for n in range(count)]
+    (node.share / "pods.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
+    node.sh("kubectl create -f /share/pods.json; kubectl wait --for=condition=Ready pod --all --timeout=10m")
 
 
 def install(node: Node, nodehound: Path) -> None:

@@ -10,12 +10,12 @@ PROJECT = BENCHES.parent
 MIB = 2**20
 
 
-def binary() -> Path:
+def binary(*flags: str) -> Path:
     """NODEHOUND_BINARY, or a static release build as in the packages."""
     if given := os.environ.get("NODEHOUND_BINARY"):
         return Path(given).resolve(strict=True)
     build = "cargo rustc --release --locked --bin nodehound --message-format=json-render-diagnostics"
-    output = subprocess.check_output([*build.split(), "--", "-C", "target-feature=+crt-static"], cwd=PROJECT)
+    output = subprocess.check_output([*build.split(), "--", "-C", "target-feature=+crt-static", *flags], cwd=PROJECT)
     return Path(next(filter(None, (json.loads(line).get("executable") for line in output.splitlines()))))
 
 

@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodehound
     app.kubernetes.io/instance: "nodehound"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodehound
     app.kubernetes.io/instance: "nodehound"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.toml: ""
 ---
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodehound
     app.kubernetes.io/instance: "nodehound"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -48,7 +48,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodehound
     app.kubernetes.io/instance: "nodehound"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nodehound}
 subjects:
   - {kind: ServiceAccount, name: nodehound, namespace: kube-system}
@@ -61,7 +61,7 @@ metadata:
   labels:
     app.kubernetes.io/name: nodehound
     app.kubernetes.io/instance: "nodehound"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -77,7 +77,7 @@ spec:
       labels:
         app.kubernetes.io/name: nodehound
         app.kubernetes.io/instance: "nodehound"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
         app.kubernetes.io/component: agent
       annotations:
         checksum/config: 74ef87f9f2b6ee5d715f94ab1ca8f154025d32d2baa944d6a013d68024c75d27
@@ -98,7 +98,7 @@ spec:
       terminationGracePeriodSeconds: 20
       containers:
         - name: nodehound
-          image: "localhost/nodehound:0.1.0"
+          image: "localhost/nodehound:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

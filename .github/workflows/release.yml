@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 builds every artefact, pushes the image and drafts a release.
+# A tag such as v0.2.0 builds every artefact, pushes the image and drafts a release.
 # Started by hand, it only builds.
 name: release
 

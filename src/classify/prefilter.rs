@@ -1,9 +1,9 @@
 //! Finds the few rules that could match a line, in one pass over it.
 //!
 //! An automaton takes a step for each byte, and each step waits for the one before. This looks up
-//! seven bytes, a gram, at every fourth position instead. A literal lists four overlapping grams,
-//! so one of them lies on a sampled position wherever the literal starts. The literals that are
-//! too short for that are left to a second search.
+//! seven bytes, a gram, at every fourth position instead. Each literal is known by ten of its bytes, its
+//! anchor. That holds four overlapping grams, so one lies on a sampled position wherever the literal starts.
+//! The literals that are too short to have an anchor are left to a second search.
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
@@ -15,22 +15,35 @@ use super::short_literals::ShortLiterals;
 
 const GRAM_BYTES: usize = 7;
 const WORD_BYTES: usize = size_of::<u64>();
-const STRIDE: usize = SHORTEST_USEFUL + 1 - GRAM_BYTES;
+const ANCHOR_BYTES: usize = SHORTEST_USEFUL;
+const STRIDE: usize = ANCHOR_BYTES + 1 - GRAM_BYTES;
 /// The samples of a block are tested together, with one branch.
 const BLOCK_BYTES: usize = 8 * STRIDE;
 const FIRST_WINDOW_BYTES: usize = 1024;
-const BUCKET_BITS: u32 = 13;
+const BUCKET_BITS: u32 = 12;
 const USE_BITS: u32 = 15;
 
 #[derive(Debug)]
 struct Literal {
     text: Cow<'static, [u8]>,
+    /// Where its anchor starts.
+    anchor: u32,
+    /// The previous literal whose anchor has the same short hash, counted from 1.
+    next: Option<NonZeroU32>,
     rule: u32,
     /// Whether it makes a line worth reading by itself.
     wakes: bool,
 }
 
 impl Literal {
+    fn anchor(&self) -> u64 {
+        anchor_at(&self.text, self.anchor as usize)
+    }
+
+    fn grams(&self) -> impl Iterator<Item = u64> {
+        (self.anchor as usize..).take(STRIDE).map(|at| gram_at(&self.text, at))
+    }
+
     /// It compares as grams do, so it errs towards a match, which a pattern then has to confirm.
     fn is_at(&self, bytes: &[u8], start: usize) -> bool {
         let (text, mut at) = (&self.text[..], self.text.len() - GRAM_BYTES);
@@ -44,17 +57,7 @@ impl Literal {
     }
 }
 
-#[derive(Debug)]
-struct Anchor {
-    gram: u64,
-    /// Where the gram lies in the literal.
-    offset: u32,
-    literal: u32,
-    /// The previous anchor with the same short hash.
-    next: Option<NonZeroU32>,
-}
-
-/// A bit for the hash of each gram of a set.
+/// A bit for the hash of each member of a set.
 #[derive(Debug)]
 struct Sieve<const WORDS: usize>(Box<[u64; WORDS]>);
 
@@ -64,9 +67,10 @@ pub struct Prefilter {
     /// Every byte of a log passes this one, so it is large enough to let few grams through by chance.
     waking: Sieve<{ 1 << 14 }>,
     all: Sieve<{ 1 << 12 }>,
-    /// The last anchor with each short hash, counted from 1.
+    /// Healthy lines have many of the grams, but few of the anchors.
+    anchors: Sieve<{ 1 << 12 }>,
+    /// The last literal whose anchor has each short hash, counted from 1.
     buckets: Vec<Option<NonZeroU32>>,
-    anchors: Vec<Anchor>,
     short: ShortLiterals,
     /// The rules that require no plain text.
     always: Vec<usize>,
@@ -80,6 +84,12 @@ fn gram_at(bytes: &[u8], at: usize) -> u64 {
         || rest.first_chunk().map(|&[a, b, c, d, e, f, g]: &[u8; GRAM_BYTES]| [a, b, c, d, e, f, g, 0]);
     let fold = |word| (u64::from_le_bytes(word) | 0x2020_2020_2020_2020) << (8 * (WORD_BYTES - GRAM_BYTES));
     rest.first_chunk().copied().or_else(padded).map_or(0, fold)
+}
+
+/// One number for the anchor at `at`.
+#[inline(always)]
+fn anchor_at(bytes: &[u8], at: usize) -> u64 {
+    gram_at(bytes, at) ^ gram_at(bytes, at.wrapping_add(ANCHOR_BYTES - GRAM_BYTES)).rotate_right(29)
 }
 
 #[inline(always)]
@@ -96,11 +106,16 @@ impl<const WORDS: usize> Sieve<WORDS> {
         Self(words)
     }
 
-    /// The lowest bit is set if the gram at `at` may be in the set.
+    /// The lowest bit is set if `member` may be in the set.
+    #[inline(always)]
+    fn has(&self, member: u64) -> u64 {
+        let bit = hash(member, Self::BITS);
+        self.0[bit / 64] >> (bit % 64)
+    }
+
     #[inline(always)]
     fn test(&self, bytes: &[u8], at: usize) -> u64 {
-        let bit = hash(gram_at(bytes, at), Self::BITS);
-        self.0[bit / 64] >> (bit % 64)
+        self.has(gram_at(bytes, at))
     }
 
     /// The start of the first block from `at` on in which a sample passes, with a bit for each that does.
@@ -139,7 +154,13 @@ impl Prefilter {
                 match text.len() {
                     0 => always.push(rule),
                     1..SHORTEST_USEFUL => short.push((text.into_owned(), rule)),
-                    _ => literals.push(Literal { text, rule: rule as u32, wakes: wakes(rule) }),
+                    _ => literals.push(Literal {
+                        text,
+                        anchor: 0,
+                        next: None,
+                        rule: rule as u32,
+                        wakes: wakes(rule),
+                    }),
                 }
             }
         }
@@ -147,15 +168,16 @@ impl Prefilter {
             always.extend(rules);
             ShortLiterals::default()
         });
-        let (mut anchors, mut buckets) = (anchors(&literals), vec![None; 1 << BUCKET_BITS]);
-        for (number, anchor) in (1..).zip(&mut anchors) {
-            anchor.next =
-                std::mem::replace(&mut buckets[hash(anchor.gram, BUCKET_BITS)], NonZeroU32::new(number));
+        choose_anchors(&mut literals);
+        let mut buckets = vec![None; 1 << BUCKET_BITS];
+        for (number, literal) in (1..).zip(&mut literals) {
+            let bucket = &mut buckets[hash(literal.anchor(), BUCKET_BITS)];
+            literal.next = std::mem::replace(bucket, NonZeroU32::new(number));
         }
-        let waking = anchors.iter().filter(|anchor| literals[anchor.literal as usize].wakes);
-        let waking = Sieve::of(waking.map(|anchor| anchor.gram));
-        let all = Sieve::of(anchors.iter().map(|anchor| anchor.gram));
-        Self { literals, waking, all, buckets, anchors, short, always }
+        let waking = Sieve::of(literals.iter().filter(|literal| literal.wakes).flat_map(Literal::grams));
+        let all = Sieve::of(literals.iter().flat_map(Literal::grams));
+        let anchors = Sieve::of(literals.iter().map(Literal::anchor));
+        Self { literals, waking, all, anchors, buckets, short, always }
     }
 
     /// Visits every literal in `bytes` that `sieve` lets through, with a position inside it, from the left.
@@ -172,17 +194,20 @@ impl Prefilter {
             while hits != 0 {
                 let at = block + hits.trailing_zeros() as usize * STRIDE;
                 hits &= hits - 1;
-                let gram = gram_at(bytes, at);
-                let mut next = self.buckets[hash(gram, BUCKET_BITS)];
-                while let Some(anchor) = next.map(|number| &self.anchors[number.get() as usize - 1]) {
-                    next = anchor.next;
-                    let Some(start) = at.checked_sub(anchor.offset as usize).filter(|_| anchor.gram == gram)
-                    else {
+                for at in at.saturating_sub(STRIDE - 1)..at + 1 {
+                    let anchor = anchor_at(bytes, at);
+                    if self.anchors.has(anchor) & 1 == 0 {
                         continue;
-                    };
-                    let literal = &self.literals[anchor.literal as usize];
-                    if literal.is_at(bytes, start) {
-                        visit(literal, at)?;
+                    }
+                    let mut next = self.buckets[hash(anchor, BUCKET_BITS)];
+                    while let Some(literal) = next.map(|number| &self.literals[number.get() as usize - 1]) {
+                        next = literal.next;
+                        if at
+                            .checked_sub(literal.anchor as usize)
+                            .is_some_and(|start| literal.is_at(bytes, start))
+                        {
+                            visit(literal, at)?;
+                        }
                     }
                 }
             }
@@ -229,9 +254,9 @@ impl Prefilter {
     }
 }
 
-/// Chooses the part of each literal by which it is looked up. That is the part that is rarest in everyday
+/// A literal's anchor is the part that is rarest in everyday
 /// lines and in the other literals, since the words that many failures share are in healthy lines too.
-fn anchors(literals: &[Literal]) -> Vec<Anchor> {
+fn choose_anchors(literals: &mut [Literal]) {
     let mut uses = vec![0_u8; 1 << USE_BITS];
     let everyday = EVERYDAY.iter().map(|phrase| (phrase.as_bytes(), u8::MAX));
     for (text, weight) in literals.iter().map(|literal| (&literal.text[..], 1)).chain(everyday) {
@@ -240,8 +265,7 @@ fn anchors(literals: &[Literal]) -> Vec<Anchor> {
             *count = count.saturating_add(weight);
         }
     }
-    let mut anchors = Vec::with_capacity(literals.len() * STRIDE);
-    for (literal, Literal { text, .. }) in (0..).zip(literals) {
+    for Literal { text, anchor, .. } in literals {
         let (mut recent, mut rarest) = ([0; STRIDE], (u32::MAX, 0));
         for at in 0..text.len() + 1 - GRAM_BYTES {
             recent[at % STRIDE] = uses[hash(gram_at(text, at), USE_BITS)].into();
@@ -249,11 +273,8 @@ fn anchors(literals: &[Literal]) -> Vec<Anchor> {
                 rarest = rarest.min((recent.iter().sum(), start));
             }
         }
-        for at in rarest.1..rarest.1 + STRIDE {
-            anchors.push(Anchor { gram: gram_at(text, at), offset: at as u32, literal, next: None });
-        }
+        *anchor = rarest.1 as u32;
     }
-    anchors
 }
 
 #[cfg(test)]

@@ -47,6 +47,9 @@ pub fn is_procfs(path: &Path) -> bool {
 
 /// The time since the kernel started, which no change of the date moves.
 pub fn clock(root: &Root) -> Option<Duration> {
+    if root.is_own() {
+        return nix::time::ClockId::CLOCK_BOOTTIME.now().ok().map(Duration::from);
+    }
     let seconds = root.read_text("/proc/uptime").ok()?.split(' ').next()?.trim().parse().ok()?;
     Duration::try_from_secs_f64(seconds).ok()
 }

@@ -65,6 +65,60 @@ fn a_kill_loses_no_problem_and_a_restart_repeats_none() {
 }
 
 #[test]
+fn stops_kills_and_reloads_in_a_storm_count_each_line_once() {
+    const ROUNDS: u64 = 12;
+    const LINES: u64 = 3000;
+    let node = SampleNode::new().unwrap();
+    let count = || status(&node).open().first().map_or(0, |problem| problem.count);
+    let mut daemon = Daemon::start(&node, "");
+    for (round, signal) in
+        (0..ROUNDS).zip([Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL].into_iter().cycle())
+    {
+        node.log(&SWAP.repeat(LINES as usize)).unwrap();
+        wait_until("the storm to be under way", || count() > round * LINES);
+        daemon.signal(signal);
+        if signal != Signal::SIGHUP {
+            daemon.process.child.wait().unwrap();
+            daemon = Daemon::start(&node, "");
+        }
+    }
+    node.log("PLEG is not healthy: pleg was last seen active 3m5s ago; threshold is 3m0s\n").unwrap();
+    let checkpoint = || fs::read_to_string(node.dir().join("state/checkpoint.json")).unwrap();
+    wait_until("the last line to be read", || {
+        daemon.signal(Signal::SIGTERM);
+        daemon.process.child.wait().unwrap();
+        let is_read = checkpoint().contains("PlegUnhealthy");
+        daemon = Daemon::start(&node, "");
+        is_read
+    });
+    assert_eq!(count(), ROUNDS * LINES);
+}
+
+#[test]
+fn a_history_that_is_damaged_or_no_file_stops_nothing() {
+    let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 20).collect();
+    let damages: [(&dyn Fn(&std::path::Path), bool); 3] = [
+        (&|path| fs::write(path, &noise).unwrap(), true),
+        (&|path| fs::create_dir(path).unwrap(), false),
+        (&|path| nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRWXU).unwrap(), false),
+    ];
+    for (damage, is_mended) in damages {
+        let node = SampleNode::new().unwrap();
+        fs::create_dir(node.dir().join("state")).unwrap();
+        damage(&node.dir().join("state/history.jsonl"));
+        let mut daemon = Daemon::start(&node, "");
+        let good = break_config(&node);
+        daemon.expect(Opened, "CniConfigInvalid");
+        node.write(sample::CONFLIST, good).unwrap();
+        daemon.expect(Resolved, "CniConfigInvalid");
+        match is_mended {
+            true => wait_until("the history", || on(&node, "history").stdout.contains("CniConfigInvalid")),
+            false => daemon.wait_for_stderr("cannot write the history"),
+        }
+    }
+}
+
+#[test]
 fn damaged_state_is_set_aside_with_a_warning() {
     for content in [r#"{"version": 1, "tra"#, r#"{"version": 99}"#] {
         let node = SampleNode::new().unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use jiff::{SignedDuration, Timestamp};
-use nodehound::demo::SampleNode;
+use nodehound::demo::{SampleNode, sample};
 use nodehound::model::ChangeKind;
 
 use crate::harness::{Daemon, PROJECT, Run, on};
@@ -25,6 +25,14 @@ fn check_reads_the_look_back_of_pods_logs() {
     let run = on(&node, "check -o json");
     assert_eq!(run.reasons(), ["LeaseApiMissing"]);
     assert_eq!(run.open()[0].evidence[0].source, "pod kube-system/lately");
+}
+
+#[test]
+fn a_plugins_late_failure_is_not_reported_beside_a_config_that_does_not_load() {
+    let node = SampleNode::new().unwrap();
+    node.write(sample::CONFLIST, "{").unwrap();
+    node.log("failed (delete): failed to find plugin \"loopback\" in path [/opt/cni/bin]\n").unwrap();
+    assert_eq!(on(&node, "check -o json").reasons(), ["CniConfigInvalid"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -11,7 +12,9 @@ use nix::unistd::Pid;
 use nodehound::demo::{DaemonProcess, SampleNode};
 use nodehound::model::{Change, ChangeKind, Problem, Report, State};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_nodehound");
+/// `NODEHOUND_BINARY` names another build to test, such as one for another architecture.
+pub static BINARY: LazyLock<String> =
+    LazyLock::new(|| std::env::var("NODEHOUND_BINARY").unwrap_or(env!("CARGO_BIN_EXE_nodehound").into()));
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 /// Long enough for anything, even on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -69,7 +72,7 @@ impl Run {
 
 /// The binary, in the checkout's directory.
 pub fn command<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(&*BINARY);
     command.args(arguments).current_dir(PROJECT).env_remove("NOTIFY_SOCKET");
     command
 }

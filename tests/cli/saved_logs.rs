@@ -131,7 +131,7 @@ fn a_journal_reads_the_same_packed_or_in_a_directory() {
 #[test]
 fn a_pipe_can_be_named() {
     let script = r#""$0" scan -o json <(cat "$1/fixtures/incidents/lease-api-missing.log")"#;
-    let run = Run::of(Command::new("bash").args(["-c", script, BINARY, PROJECT]));
+    let run = Run::of(Command::new("bash").args(["-c", script, &BINARY, PROJECT]));
     assert_eq!(run.reasons(), ["LeaseApiMissing"]);
 }
 
@@ -146,7 +146,7 @@ fn a_line_of_100_mb_is_cut_and_the_rest_is_read() {
 fn nothing_readable_is_not_healthy() {
     let empty = tempfile::tempdir().unwrap();
     scan("").assert_refused("it is empty");
-    nodehound(["scan", BINARY]).assert_refused("it is not a text log");
+    nodehound(["scan", &BINARY]).assert_refused("it is not a text log");
     nodehound(["scan", empty.path().to_str().unwrap()]).assert_refused("there are no log lines in");
     nodehound(["scan", "/dev/zero"]).assert_refused("cannot read /dev/zero: it is a device");
     nodehound(["scan", "Cargo.toml", "absent.log"]).assert_refused("cannot read absent.log");

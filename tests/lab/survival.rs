@@ -48,6 +48,46 @@ fn the_daemon_outlasts_a_sick_machine() {
     a_frozen_daemon_is_restarted(&node);
 }
 
+/// The runtime's socket accepts and never answers, a mount hangs, and the network has too many routes and keeps changing.
+const SICKNESS: &str = r#"
+    mv /run/containerd/containerd.sock{,.real}
+    systemd-run -q -u mute systemd-socket-activate --accept -l /run/containerd/containerd.sock sleep inf
+    mkdir -p /var/log/containers; hang /var/log/containers
+    for n in $(seq 200); do echo "link add idle$n type bridge"; done | ip -batch -
+    systemd-run -q -u churn sh -c 'while :; do ip link add churn type veth peer name churned; ip link delete churn; done'"#;
+const TOO_MANY_ROUTES: &str = r#"
+    awk 'BEGIN { for (n = 0; n < 51000; n++) printf "route add blackhole 100.64.%d.%d\n", n / 256, n % 256 }' | ip -batch -"#;
+
+#[test]
+fn probes_that_are_stuck_delay_no_other_and_pile_nothing_up() {
+    let node = Node::boot(&["--bind", "/dev/fuse:/opt/fuse"]);
+    node.start_pod("default", "idle", "sleep inf");
+    node.start_nodehound(CONFIG);
+    node.write("/share/tools.sh", include_str!("machine/tools.sh"));
+    let pid = main_pid(&node);
+    let use_of = |what: &str| node.sh(&format!("ls /proc/{pid}/{what} | wc -l")).parse::<u32>().unwrap();
+    let healthy = (use_of("task"), use_of("fd"));
+
+    node.sh(&format!(". /share/tools.sh; {SICKNESS}"));
+    node.wait_for_problem("FilesystemHung");
+    for round in 0..10 {
+        assert_watching(&node);
+        if round == 5 {
+            node.sh(&format!("systemctl stop churn; {TOO_MANY_ROUTES}"));
+        }
+        let sick = (use_of("task"), use_of("fd"));
+        assert!(sick.0 <= healthy.0 + 12 && sick.1 <= healthy.1 + 24, "{healthy:?} became {sick:?}");
+    }
+    node.wait_for_sh("nodehound status -o json --fail-on never | grep 'there are more than 50000'");
+    node.sh("systemctl stop hang; umount -l /var/log/containers");
+    node.wait_for_problem("RuntimeHung");
+    node.sh("systemctl stop mute; mv /run/containerd/containerd.sock{.real,}; ip route flush type blackhole");
+    node.wait_for_no_problems();
+    let is_staged = |reason: &str| [REASON, "FilesystemHung", "RuntimeHung"].contains(&reason);
+    assert!(node.changes().iter().all(|logged| is_staged(&logged.reason)), "{:#?}", node.changes());
+    assert_eq!(main_pid(&node), pid);
+}
+
 /// Both are /dev/zero, which never ends.
 fn devices_among_the_files(node: &Node) {
     let (pid, log) = (main_pid(node), "/var/log/pods/kube-system_device_1/main/0.log");

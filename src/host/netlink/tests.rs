@@ -11,6 +11,7 @@ fn the_loopback_link_has_its_address_and_its_local_route() {
     let netlink = Netlink::through(&Root::own(), std::process::id()).unwrap();
     let lo = netlink.links().unwrap().into_iter().find(|link| link.name == "lo").unwrap();
     assert_eq!((lo.index, lo.is_up, &*lo.kind, lo.master), (1, true, "", None));
+    assert_eq!(["lo", "no-such-link"].map(|name| netlink.link(name).unwrap()), [Some(lo.clone()), None]);
     assert!(lo.mtu >= 1280);
     let address = Address { link: 1, address: "127.0.0.1/8".parse().unwrap() };
     assert!(netlink.addresses().unwrap().contains(&address));

@@ -15,6 +15,8 @@ use crate::probe::{INTERVAL, Look, Next, Probe, ProbeKind};
 const NOT_READY: &str = "NetworkPluginNotReady";
 /// A runtime complains of a half-written file a little after the fact, so a second look follows each change.
 const SECOND_LOOK: Duration = Duration::from_secs(1);
+/// A change of its files and a line of its reasons each bring a look on, which leaves little to poll for.
+const WHILE_SOUND: Duration = Duration::from_mins(1);
 const MAX_ENTRIES: usize = 500;
 
 pub const KIND: ProbeKind = ProbeKind {
@@ -77,7 +79,9 @@ impl Probe for Scheduled {
                 .target
                 .take_if(|target| target.get().is_some_and(|file: &Versionless| file.version.is_none()));
         }
-        let usual = if look.files_changed { SECOND_LOOK } else { INTERVAL };
+        let routine =
+            if report.faults.is_empty() && look.known.logged.is_empty() { WHILE_SOUND } else { INTERVAL };
+        let usual = if look.files_changed { SECOND_LOOK } else { routine };
         Next {
             after: usual.min(self.probe.rerun_after().unwrap_or(usual)),
             watch: self.probe.directories(),

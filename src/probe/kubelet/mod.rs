@@ -4,9 +4,7 @@ mod ready;
 mod resolver;
 mod serving;
 
-use std::time::Duration;
-
-use super::liveness::{self, Names, Process, Seen, Sight, State, Watch, with_facts};
+use super::liveness::{self, Names, Patience, Process, Seen, Sight, State, Watch, with_facts};
 use super::{Look, Next, Probe, ProbeKind, runtime};
 use crate::host::Snapshot;
 use crate::host::call::{self, CallError};
@@ -71,7 +69,7 @@ impl Probe for KubeletProbe {
             report.faults = NAMES.config_faults(look.node, &look.node.layout.kubelet.malformed, None, false);
             return next;
         }
-        let seen = self.watch.see(look, process, |node, timeout| (observe(node, timeout), None::<()>));
+        let seen = self.watch.see(look, process, |node, patience| (observe(node, patience), None::<()>));
         let node = seen.node(look);
         let kubelet = &node.layout.kubelet;
         let endpoint =
@@ -112,9 +110,9 @@ pub fn process(node: &Snapshot) -> Option<Process> {
     liveness::running(&node.root, node.layout.kubelet.pid, node.layout.kubelet.started)
 }
 
-fn observe(node: &Snapshot, timeout: Duration) -> Sight {
+fn observe(node: &Snapshot, patience: Patience) -> Sight {
     let (kubelet, process) = (&node.layout.kubelet, process(node));
-    liveness::observe(node, process, kubelet.unit.as_deref(), false, || {
+    liveness::observe(node, process, kubelet.unit.as_deref(), false, patience, |timeout| {
         let address = kubelet
             .config
             .healthz

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use faults::{Names, with_facts};
 pub use history::History;
-pub use observe::{changed_at, observe, running};
+pub use observe::{Patience, changed_at, observe, running};
 pub use state::{Process, START_GRACE_PERIOD, Sight, State, Stop};
 
 use self::history::SHORTEST_PROOF;
@@ -39,6 +39,8 @@ pub struct Watch {
     pub history: History,
     /// Whether the last look found any fault.
     was_faulty: bool,
+    /// Whether the daemon answered at the last look.
+    has_answered: bool,
 }
 
 /// The outcome of looking at a daemon. `A` is what it said.
@@ -77,7 +79,7 @@ impl<A> Seen<A> {
 
 impl Watch {
     pub fn new(names: &'static Names, once: bool) -> Self {
-        Self { names, once, history: History::default(), was_faulty: false }
+        Self { names, once, history: History::default(), was_faulty: false, has_answered: false }
     }
 
     pub fn is_once(&self) -> bool {
@@ -89,13 +91,14 @@ impl Watch {
         &self,
         look: &Look<'_>,
         find: fn(&Snapshot) -> Option<Process>,
-        call: fn(&Snapshot, Duration) -> (Sight, Option<A>),
+        call: fn(&Snapshot, Patience) -> (Sight, Option<A>),
     ) -> Seen<A> {
         let see = |rediscover: bool, timeout| {
             let discover =
                 || Snapshot::take(&look.node.root, look.settings, look.known.newest_entry.as_ref());
             let fresh = (rediscover || find(look.node).is_none()).then(discover);
-            let (sight, answer) = call(fresh.as_ref().unwrap_or(look.node), timeout);
+            let patience = Patience { timeout, expects_answer: self.has_answered };
+            let (sight, answer) = call(fresh.as_ref().unwrap_or(look.node), patience);
             Seen { fresh, state: sight.state(), sight, answer }
         };
         if !self.once {
@@ -162,6 +165,7 @@ impl Watch {
         report: &mut ProbeReport,
     ) -> Next {
         let is_up = matches!(seen.state, State::Answering | State::Unverified(_));
+        self.has_answered = seen.state == State::Answering;
         if (!is_up || !report.faults.is_empty()) && !has_joined(look, seen.node(look)) {
             *report = not_checked(row, "this node has not joined a cluster");
             return Next::default();

@@ -18,6 +18,20 @@ pub fn running(root: &Root, pid: Option<u32>, started: Option<Duration>) -> Opti
     (process::start_time(root, pid) == Some(started)).then_some(Process { pid, started, age })
 }
 
+/// How a daemon is called.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub timeout: Duration,
+    /// Whether it is called without a look at whether it is frozen, which would save waiting for the timeout.
+    pub expects_answer: bool,
+}
+
+impl Patience {
+    pub const fn wary(timeout: Duration) -> Self {
+        Self { timeout, expects_answer: false }
+    }
+}
+
 /// With `needs_process`, a daemon is called only while it or its unit runs. systemd may hold the
 /// socket of one that is stopped, and would start it at the first call.
 pub fn observe(
@@ -25,18 +39,19 @@ pub fn observe(
     process: Option<Process>,
     unit: Option<&str>,
     needs_process: bool,
-    call: impl FnOnce() -> Result<(), CallError>,
+    patience: Patience,
+    call: impl FnOnce(Duration) -> Result<(), CallError>,
 ) -> Sight {
     let root = &node.root;
     let ask_systemd = || systemd::unit_state(root, unit?).ok().filter(|unit| unit.load_state != "not-found");
     let mut sight = Sight { process, ..Sight::default() };
     let suspended = || suspension(root, process?.pid);
-    sight.suspension = suspended();
+    sight.suspension = (!patience.expects_answer).then(suspended).flatten();
     let may_call = process.is_some()
         || !needs_process
         || ask_systemd().is_some_and(|unit| unit.active_state == "active");
     if sight.suspension.is_none() && may_call {
-        sight.answer = Some(call());
+        sight.answer = Some(call(patience.timeout));
     }
     if sight.answer == Some(Ok(())) {
         return sight;

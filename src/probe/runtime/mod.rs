@@ -8,7 +8,7 @@ mod settings;
 use std::time::{Duration, Instant};
 
 use self::settings::InEffect;
-use super::liveness::{self, Names, Process, Seen, Sight, State, Watch, with_facts};
+use super::liveness::{self, Names, Patience, Process, Seen, Sight, State, Watch, with_facts};
 use super::{Look, Next, Probe, ProbeKind, kubelet};
 use crate::host::call::{self, CallError};
 use crate::host::cri::{Cri, Status};
@@ -190,11 +190,12 @@ fn process(node: &Snapshot) -> Option<Process> {
     liveness::running(&node.root, node.layout.runtime.pid, node.layout.runtime.started)
 }
 
-fn observe(node: &Snapshot, timeout: Duration) -> (Sight, Option<Status>) {
+fn observe(node: &Snapshot, patience: Patience) -> (Sight, Option<Status>) {
     let (runtime, mut status) = (&node.layout.runtime, None);
     // Docker's packages and cri-dockerd's have systemd listen on their sockets.
     let is_socket_activated = runtime.docker_socket.is_some();
-    let sight = liveness::observe(node, process(node), runtime.unit.as_deref(), is_socket_activated, || {
+    let (process, unit) = (process(node), runtime.unit.as_deref());
+    let sight = liveness::observe(node, process, unit, is_socket_activated, patience, |timeout| {
         let socket =
             runtime.socket.as_ref().ok_or_else(|| CallError::NotMade("it has no Unix socket".into()))?;
         let unmounted = || {
@@ -229,7 +230,7 @@ fn observe(node: &Snapshot, timeout: Duration) -> (Sight, Option<Status>) {
 
 /// The runtime's state at this moment, for a repair.
 pub fn state(node: &Snapshot) -> State {
-    observe(node, BRIEF_TIMEOUT).0.state()
+    observe(node, Patience::wary(BRIEF_TIMEOUT)).0.state()
 }
 
 /// Whether a runtime with a life of its own does not work, or has worked for only a moment.
@@ -237,7 +238,7 @@ pub fn is_down_or_new(node: &Snapshot) -> bool {
     if is_supervised(&node.layout) {
         return false;
     }
-    let (sight, _) = observe(node, BRIEF_TIMEOUT);
+    let (sight, _) = observe(node, Patience::wary(BRIEF_TIMEOUT));
     match sight.state() {
         State::Answering | State::Unverified(_) => {
             sight.process.is_some_and(|process| process.age < KUBELET_CATCH_UP)

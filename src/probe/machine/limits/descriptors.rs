@@ -46,13 +46,18 @@ fn of_process(root: &Root, daemon: &Daemon, pid: u32) -> io::Result<Option<Gauge
     // The file is empty for a process that is exiting.
     let Ok(limits) = Limits::from_buf_read(root.read_text(&source)?.as_bytes()) else { return Ok(None) };
     let LimitValue::Value(limit) = limits.max_open_files.soft_limit else { return Ok(None) };
-    let open = fs::read_dir(root.resolve(format!("/proc/{pid}/fd"))?)?;
+    let dir = root.resolve(format!("/proc/{pid}/fd"))?;
+    // From Linux 6.2 the directory's size is the count, which spares the kernel listing thousands of files.
+    let used = match fs::metadata(&dir)?.len() {
+        count @ 1.. if root.is_running_machine() => count,
+        _ => fs::read_dir(dir)?.take_while(Result::is_ok).count() as u64,
+    };
     let unit = daemon.unit.iter().map(|unit| ("service", unit.clone()));
     Ok(Some(Gauge {
         holder: daemon.name.into(),
         setting: "LimitNOFILE",
         source,
-        used: open.take_while(Result::is_ok).count() as u64,
+        used,
         limit,
         reserve: DESCRIPTORS_FOR_A_POD,
         fields: unit.chain([("pid", pid.to_string())]).collect(),
