@@ -65,12 +65,18 @@ fn order_code(out: &Path) -> Result<(), Box<dyn Error>> {
     if env::var("PROFILE")? != "release" || env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         return Ok(());
     }
-    let mut script =
-        String::from("SECTIONS { .text.hot : { *libc.a:*(.text .text.*) *(.text .text.unlikely.*)\n");
+    let (mut files, mut functions) = (String::new(), String::new());
     for glob in fs::read_to_string(HOT_CODE)?.lines() {
-        writeln!(script, "*(.text.{glob})")?;
+        match glob.ends_with(".o") {
+            true => writeln!(files, "*libc.a:{glob}(.text .text.*)")?,
+            false => writeln!(functions, "*(.text.{glob} .text.unlikely.{glob})")?,
+        }
     }
-    fs::write(out.join("order.ld"), script + "} } INSERT BEFORE .text;\n")?;
+    // ring's ciphers are in assembly, and which of them run depends on the processor.
+    let script = format!(
+        "SECTIONS {{ .text.hot : {{\n{files}*ring*:*(.text)\n{functions}}} }} INSERT BEFORE .text;\n"
+    );
+    fs::write(out.join("order.ld"), script)?;
     println!("cargo::rustc-link-arg-bins=-T{}", out.join("order.ld").display());
     Ok(())
 }

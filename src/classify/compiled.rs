@@ -81,8 +81,7 @@ impl Compiled {
 
     fn rules_out(&self, nfa: &NFA, input: &Input<'_>) -> bool {
         let Ok(mut slot) = self.dfa.lock() else { return false };
-        if slot.is_none() && DFAS.fetch_update(Relaxed, Relaxed, |n| (n < MAX_DFAS).then_some(n + 1)).is_ok()
-        {
+        if slot.is_none() && DFAS.try_update(Relaxed, Relaxed, |n| (n < MAX_DFAS).then_some(n + 1)).is_ok() {
             let config = DFA::config().cache_capacity(MAX_CACHE_BYTES).skip_cache_capacity_check(true);
             let built = DFA::builder().configure(config).build_from_nfa(nfa.clone());
             let dfa = built.inspect_err(|_| _ = DFAS.fetch_sub(1, Relaxed)).ok();

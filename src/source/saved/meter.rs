@@ -33,7 +33,7 @@ impl Default for Allowance {
 
 impl Allowance {
     pub fn earn(&self, packed_bytes: u64) {
-        _ = self.0.fetch_update(Relaxed, Relaxed, |left| {
+        _ = self.0.try_update(Relaxed, Relaxed, |left| {
             Some(left.saturating_add(packed_bytes.saturating_mul(MAX_RATIO)))
         });
     }
@@ -41,7 +41,7 @@ impl Allowance {
     pub fn limit<R: Read>(&self, unpacked: R) -> impl Read + use<R> {
         let left = self.0.clone();
         Metered(unpacked, move |bytes| {
-            match left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len() as u64)) {
+            match left.try_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len() as u64)) {
                 Ok(_) => Ok(()),
                 Err(_) => Err(io::Error::other(format!(
                     "stopped: it unpacks to more than {MAX_RATIO} times its size"
