@@ -12,8 +12,11 @@ use super::starts::Starts;
 use crate::model::Fields;
 use crate::text::{clean_line, without_dumps};
 
-/// The built-in patterns in byte order, each with its literals and its starts.
-static BUILT_IN: &[(&str, &[&[u8]], Option<Starts>)] = include!(concat!(env!("OUT_DIR"), "/patterns.rs"));
+/// A pattern's text, its literals and its starts.
+type Row = (&'static str, &'static [&'static [u8]], Option<Starts>);
+
+/// The built-in patterns in byte order.
+static BUILT_IN: &[Row] = include!(concat!(env!("OUT_DIR"), "/patterns.rs"));
 const MAX_FIELD_BYTES: usize = 300;
 /// A line that repeats a name must not cost a search for each repeat.
 const MAX_SEARCHES: usize = 16;

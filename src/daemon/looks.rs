@@ -49,7 +49,8 @@ impl Looks {
     /// Whether any look or any result waits behind the look that is being taken.
     pub fn hold_something_up(&self) -> bool {
         let queue = lock(&self.queue);
-        !queue.is_overdue && !(queue.waiting.is_empty() && queue.taken.is_empty())
+        let is_empty = queue.waiting.is_empty() && queue.taken.is_empty();
+        !queue.is_overdue && !is_empty
     }
 
     pub fn spread_out(&self) {

@@ -39,7 +39,7 @@ enum Event {
     Work(u64, Vec<Work>),
     /// `nodehound clear` asks that this condition of theirs be False again.
     Clear(String),
-    Kubernetes(Feedback),
+    Kubernetes(Box<Feedback>),
     Repairs(fixer::Done),
     RepairLogChanged,
     HostnameChanged,

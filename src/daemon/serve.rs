@@ -94,7 +94,7 @@ pub fn run(Options { root, sources, destination, standby }: Options) -> Result<(
         saved: &engine.state,
         output: &local,
         board: &board,
-        feedback: Arc::new(move |feedback| _ = to_loop.send(Event::Kubernetes(feedback))),
+        feedback: Arc::new(move |feedback| _ = to_loop.send(Event::Kubernetes(Box::new(feedback)))),
     })?;
     super::hostname::watch(root.clone(), events.clone())?;
     let workers = Workers::start(&root, &engine.setup, engine, &engine.state.npd, &events, 0)?;
@@ -145,14 +145,14 @@ impl Daemon {
             has_news |= match event {
                 Ok(last @ (Event::Stop | Event::GiveWay)) => return last,
                 Ok(Event::Work(generation, work)) if generation == self.workers.generation() => {
-                    work.into_iter().fold(false, |matters, work| self.monitor.hear(work, now) || matters)
+                    work.into_iter().fold(false, |matters, work| matters | self.monitor.hear(work, now))
                 }
                 Ok(Event::Clear(condition)) => {
                     self.monitor.clear(&condition, now);
                     true
                 }
                 Ok(Event::Kubernetes(feedback)) => {
-                    self.monitor.hear_kubernetes(feedback);
+                    self.monitor.hear_kubernetes(*feedback);
                     true
                 }
                 Ok(Event::Repairs(done)) => {

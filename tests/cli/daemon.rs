@@ -97,7 +97,8 @@ fn stops_kills_and_reloads_in_a_storm_count_each_line_once() {
 #[test]
 fn a_history_that_is_damaged_or_no_file_stops_nothing() {
     let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 20).collect();
-    let damages: [(&dyn Fn(&std::path::Path), bool); 3] = [
+    type Damage<'a> = &'a dyn Fn(&std::path::Path);
+    let damages: [(Damage, bool); 3] = [
         (&|path| fs::write(path, &noise).unwrap(), true),
         (&|path| fs::create_dir(path).unwrap(), false),
         (&|path| nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRWXU).unwrap(), false),
