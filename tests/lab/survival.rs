@@ -78,12 +78,15 @@ fn probes_that_are_stuck_delay_no_other_and_pile_nothing_up() {
         let sick = (use_of("task"), use_of("fd"));
         assert!(sick.0 <= healthy.0 + 12 && sick.1 <= healthy.1 + 24, "{healthy:?} became {sick:?}");
     }
-    node.wait_for_sh("nodehound status -o json --fail-on never | grep 'there are more than 50000'");
-    node.sh("systemctl stop hang; umount -l /var/log/containers");
+    // So many routes have overflowed the queue of notifications, and the probe must still hear the next one.
+    node.sh("ip link set cni0 down");
+    node.wait_for_problem("PodLinkBroken");
+    node.sh("ip link set cni0 up; systemctl stop hang; umount -l /var/log/containers");
     node.wait_for_problem("RuntimeHung");
     node.sh("systemctl stop mute; mv /run/containerd/containerd.sock{.real,}; ip route flush type blackhole");
     node.wait_for_no_problems();
-    let is_staged = |reason: &str| [REASON, "FilesystemHung", "RuntimeHung"].contains(&reason);
+    let is_staged =
+        |reason: &str| [REASON, "FilesystemHung", "PodLinkBroken", "RuntimeHung"].contains(&reason);
     assert!(node.changes().iter().all(|logged| is_staged(&logged.reason)), "{:#?}", node.changes());
     assert_eq!(main_pid(&node), pid);
 }

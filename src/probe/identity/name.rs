@@ -108,6 +108,8 @@ fn registered(facts: &Facts, name: &str, running: &Running, record: &Record, rep
                 report.unknown.push(UNPINNED.into());
             } else if *running == Running::Unknown {
                 fault = fault.variant(hostname_drift::KUBELET_UNKNOWN);
+            } else if running.is_other_than(name) {
+                fault = fault.variant(hostname_drift::KUBELET_RENAMED);
             }
             return report.faults.push(with_target(fault, target(), hostname_drift::NO_REPAIR));
         }

@@ -54,6 +54,7 @@ fn a_kubelet_that_its_node_has_never_heard_from_is_restarted() {
     assert_eq!(watched.repair(), Ok(false), "it has reported under the right name");
     watched.fell_silent(5, Presence::Absent);
     assert_eq!(watched.repair(), Ok(true));
+    assert_eq!(watched.only("HostnameDrift").variants, [hostname_drift::KUBELET_RENAMED]);
 
     watched.pin("worker128");
     assert_eq!(watched.only("NodeNameMismatch").fields["current_name"], FQDN);
