@@ -20,6 +20,7 @@ pub mod resolver;
 mod root;
 #[cfg(test)]
 pub mod scratch;
+pub mod selinux;
 mod snapshot;
 pub mod suspension;
 pub mod systemd;

@@ -9,7 +9,7 @@ use super::config::{ConfigFile, Network, Plugin, is_valid_name};
 use super::findings::*;
 use super::node::Node;
 use super::plugins::{self, Role};
-use super::versions;
+use super::{denied, versions};
 use crate::model::{Fault, Outcome, Severity, variant};
 
 /// libcni's cache file is named `NETWORK-SANDBOX-eth0`, and a sandbox's ID has 64 characters.
@@ -87,6 +87,7 @@ pub fn judge<'a>(node: &'a Node<'a>, answers: &'a mut Answers, network: &Network
         chain.call("loopback", Caller::Loopback, version, &network.file);
     }
     chain.judge_binaries();
+    denied::judge(node, &chain.uses, &mut chain.found);
     let versions_load = versions::judge(&mut chain, network);
     let is_broken = |used: &Use| used.binary.fault(node.root).is_some_and(|fault| is_fatal(&fault));
     let binaries_load = !chain.uses.iter().any(|used| used.caller == Caller::List && is_broken(used));

@@ -13,6 +13,7 @@ pub const VERSION_MISSING: &str = "CniVersionMissing";
 pub const VERSION_UNSUPPORTED: &str = "CniVersionUnsupported";
 pub const PLUGIN_MISSING: &str = "CniPluginMissing";
 pub const EXEC_FAILED: &str = "CniPluginExecFailed";
+pub const SELINUX_DENIED: &str = "CniPluginSelinuxDenied";
 pub const AGENT_UNREACHABLE: &str = "CniAgentUnreachable";
 pub const SUBNET_ENV_MISSING: &str = "FlannelSubnetEnvMissing";
 pub const UNAUTHORIZED: &str = "CniUnauthorized";

@@ -6,6 +6,7 @@
 mod binary;
 mod chain;
 mod config;
+mod denied;
 mod findings;
 mod in_use;
 mod links;

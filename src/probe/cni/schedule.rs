@@ -30,6 +30,7 @@ pub const KIND: ProbeKind = ProbeKind {
         VERSION_UNSUPPORTED,
         PLUGIN_MISSING,
         EXEC_FAILED,
+        SELINUX_DENIED,
         AGENT_UNREACHABLE,
         SUBNET_ENV_MISSING,
         UNAUTHORIZED,
