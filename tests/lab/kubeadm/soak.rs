@@ -6,7 +6,7 @@ use nodehound::model::ChangeKind::Opened;
 
 use super::faults::{self, Case};
 use super::{announced, form};
-use crate::soak::footprint;
+use crate::soak::footprint::{self, Footprint};
 
 const LENGTH: Duration = Duration::from_mins(30);
 /// By then each fault has come at least once, and so has compiled its patterns.
@@ -26,7 +26,7 @@ fn each_fault_is_reported_once_and_memory_stops_growing() {
     footprint::assert_release_build();
     let cluster = form();
     let (node, start) = (&cluster.worker129, Instant::now());
-    let (mut injected, mut footprints) = (Vec::new(), Vec::new());
+    let (mut injected, mut footprint) = (Vec::new(), None);
     let cases = BESIDE_THE_NETWORK.iter().chain(&faults::ON_A_NODE[1..]).cycle();
     for case in cases.take_while(|_| start.elapsed() < LENGTH) {
         cluster.kubectl(
@@ -35,12 +35,12 @@ fn each_fault_is_reported_once_and_memory_stops_growing() {
         );
         faults::each_gives_one_cause(&cluster, &[*case]);
         injected.push(case[1]);
-        footprints.extend((start.elapsed() >= WARMED_UP).then(|| (start.elapsed(), footprint::of(node))));
+        footprint = footprint.or_else(|| (start.elapsed() >= WARMED_UP).then(|| Footprint::watch(node)));
     }
 
     let opened = node.changes().into_iter().filter(|logged| logged.change == Opened);
-    println!("{} faults; KiB and descriptors: {footprints:?}", injected.len());
+    println!("{} faults", injected.len());
     assert_eq!(opened.map(|logged| logged.reason).collect::<Vec<_>>(), injected);
     assert_eq!([&cluster.master127, &cluster.worker128].map(announced), [[""; 0]; 2]);
-    footprint::assert_steady(&footprints);
+    footprint.unwrap().assert_steady();
 }

@@ -1,22 +1,45 @@
 //! Whether the daemon's memory and descriptors have stopped growing.
 
-use std::time::Duration;
-
 use crate::harness::Node;
 
 /// At this rate the daemon would need a month to reach the unit's `MemoryMax`.
 const MAX_KIB_PER_HOUR: f64 = 140.0;
-const MIN_SAMPLES: usize = 15;
+const MIN_MINUTES: usize = 10;
 const MAX_MORE_DESCRIPTORS: i64 = 3;
 
-/// Private memory in KiB, and open descriptors. Pods' logs that still exist do not count: a kubelet
-/// that keeps restarting leaves them behind, and each is rightly followed.
-pub fn of(node: &Node) -> (i64, i64) {
-    let script = "cd /proc/$(systemctl show -P MainPID nodehound); awk '/RssAnon/ {print $2}' status
-                  find fd -type l ! -lname '/var/log/pods/*.log' | wc -l";
-    let output = node.sh(script);
-    let (memory, descriptors) = output.split_once('\n').unwrap();
-    (memory.parse().unwrap(), descriptors.parse().unwrap())
+const IN_PROC: &str = "cd /proc/$(systemctl show -P MainPID nodehound)";
+
+/// Records the daemon's private memory each second.
+pub struct Footprint<'a> {
+    node: &'a Node,
+    descriptors: i64,
+}
+
+impl<'a> Footprint<'a> {
+    pub fn watch(node: &'a Node) -> Self {
+        let sample = "while sleep 1; do awk '/RssAnon/ {print $2}' status; done >/share/footprint";
+        node.write("/share/sample", format!("{IN_PROC}; {sample}"));
+        node.sh("systemd-run --quiet bash /share/sample");
+        Self { node, descriptors: descriptors(node) }
+    }
+
+    /// The daemon gives freed memory back once a minute, so the least of each minute is what it keeps.
+    pub fn assert_steady(self) {
+        let samples: Vec<u32> =
+            self.node.read("/share/footprint").lines().map(|kib| kib.parse().unwrap()).collect();
+        let kept: Vec<_> = samples.chunks_exact(60).map(|minute| *minute.iter().min().unwrap()).collect();
+        let points: Vec<_> =
+            (0..).zip(&kept).map(|(minute, kib)| (f64::from(minute) / 60.0, f64::from(*kib))).collect();
+        let (growth, more) = (slope(&points), descriptors(self.node) - self.descriptors);
+        println!("KiB in each minute: {kept:?}, or {growth:.0} more an hour; {more} more descriptors");
+        assert!(kept.len() >= MIN_MINUTES && growth <= MAX_KIB_PER_HOUR && more <= MAX_MORE_DESCRIPTORS);
+    }
+}
+
+/// Pods' logs that still exist do not count: a kubelet that keeps restarting leaves them behind, and each is
+/// rightly followed.
+fn descriptors(node: &Node) -> i64 {
+    node.sh(&format!("{IN_PROC}; find fd -type l ! -lname '/var/log/pods/*.log' | wc -l")).parse().unwrap()
 }
 
 /// The median of the slopes between all pairs of points. One peak moves it little, and a leak does.
@@ -41,14 +64,4 @@ fn the_slope_tells_a_small_leak_from_a_large_peak() {
 pub fn assert_release_build() {
     let is_release = std::env::var_os("NODEHOUND_BINARY").is_some() || !cfg!(debug_assertions);
     assert!(is_release, "the bound is for the release build: add --release, or set NODEHOUND_BINARY");
-}
-
-pub fn assert_steady(footprints: &[(Duration, (i64, i64))]) {
-    assert!(footprints.len() >= MIN_SAMPLES);
-    let memory: Vec<_> =
-        footprints.iter().map(|(at, (kib, _))| (at.as_secs_f64() / 3600.0, *kib as f64)).collect();
-    println!("the slope is {:.0} KiB an hour", slope(&memory));
-    assert!(slope(&memory) <= MAX_KIB_PER_HOUR, "memory grows by {:.0} KiB an hour", slope(&memory));
-    let [(_, (_, first)), .., (_, (_, last))] = footprints[..] else { unreachable!() };
-    assert!(last - first <= MAX_MORE_DESCRIPTORS);
 }

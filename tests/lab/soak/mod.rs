@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use nodehound::model::ChangeKind::{Opened, Resolved};
 
+use self::footprint::Footprint;
 use crate::harness::{CONFLIST, GOOD_CONFLIST, NODE_NAME, Node, PATIENCE, wait_until};
 
 const LENGTH: Duration = Duration::from_mins(30);
 const ROUND: Duration = Duration::from_secs(20);
 /// The daemon is killed only before this, so that one process lives long enough to show a leak.
 const KILLS_END: Duration = Duration::from_mins(15);
-const WARMED_UP: Duration = Duration::from_mins(19);
+const WARMED_UP: Duration = Duration::from_mins(18);
 /// Enough to fill the queue of Events, which the soak feeds faster than their rate limit drains it.
 const OPENING_BURST: usize = 70;
 
@@ -34,7 +35,7 @@ fn one_node() {
     node.sh("systemctl restart systemd-journald");
     node.start_nodehound("");
     let (mut random, start) = (fastrand::Rng::with_seed(1), Instant::now());
-    let (mut injected, mut footprints, mut kills) = (Vec::new(), Vec::new(), 0);
+    let (mut injected, mut footprint, mut kills) = (Vec::new(), None, 0);
     let mut maybe_kill = |random: &mut fastrand::Rng| {
         if start.elapsed() < KILLS_END && random.u8(..3) == 0 {
             std::thread::sleep(Duration::from_millis(random.u64(..3000)));
@@ -74,7 +75,7 @@ fn one_node() {
 
         inject(&faults[random.usize(..faults.len())], &mut || maybe_kill(&mut random));
         node.wait_for_pod_network();
-        footprints.extend((start.elapsed() >= WARMED_UP).then(|| (start.elapsed(), footprint::of(&node))));
+        footprint = footprint.or_else(|| (start.elapsed() >= WARMED_UP).then(|| Footprint::watch(&node)));
     }
 
     let opened: Vec<_> = node
@@ -83,11 +84,7 @@ fn one_node() {
         .filter(|logged| logged.change == Opened)
         .map(|logged| logged.reason)
         .collect();
-    println!(
-        "{} faults, {} reports, {kills} kills; KiB and descriptors: {footprints:?}",
-        injected.len(),
-        opened.len()
-    );
+    println!("{} faults, {} reports, {kills} kills", injected.len(), opened.len());
     assert_eq!(opened, injected);
-    footprint::assert_steady(&footprints);
+    footprint.unwrap().assert_steady();
 }
