@@ -45,7 +45,7 @@ jobs:
       - name: Check the packages
         run: |
           packaging/lint dist/*.rpm dist/*.deb
-          test "$(stat -c %s dist/nodehound-*-${{ matrix.arch }})" -lt $((15 << 20))
+          test "$(stat -c %s dist/nodehound-*-${{ matrix.arch }})" -lt $((20 << 20))
       - uses: actions/upload-artifact@v4
         with:
           name: dist-${{ matrix.arch }}

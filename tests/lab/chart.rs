@@ -63,6 +63,19 @@ fn runs_unprivileged_on_a_node_with_no_network(node: &Node) {
     );
 }
 
+/// The node still has no CNI config.
+fn shows_collects_and_silences_from_the_pod(node: &Node) {
+    node.wait_for_sh("nodehound fleet --fail-on never | grep CniConfigMissing");
+    node.sh(&format!("{IN_POD} collect - >/share/node.tar.gz"));
+    assert!(
+        node.sh("nodehound scan --fail-on never /share/node.tar.gz").contains("CRITICAL CniConfigMissing")
+    );
+    node.sh(&format!("{IN_POD} silence CniConfigMissing --for 1h --comment 'no add-on yet'"));
+    node.wait_for_condition("CniProblem", "False");
+    node.sh(&format!("{IN_POD} silence --end CniConfigMissing"));
+    node.wait_for_condition("CniProblem", "True");
+}
+
 fn reads_the_journal_and_pod_logs(node: &Node) {
     node.sh(&format!("cp {GOOD_CONFLIST} {CONFLIST}"));
     node.wait_for_condition("Ready", "True");
@@ -190,6 +203,7 @@ fn chart_watches_repairs_and_leaves() {
     wait_for_rollout(&node);
 
     runs_unprivileged_on_a_node_with_no_network(&node);
+    shows_collects_and_silences_from_the_pod(&node);
     reads_the_journal_and_pod_logs(&node);
     sees_the_hostname_change_from_a_private_namespace(&node);
     runs_the_monitors_of_an_existing_config_map(&node);
