@@ -5,41 +5,43 @@ use crate::harness::Node;
 /// At this rate the daemon would need a month to reach the unit's `MemoryMax`.
 const MAX_KIB_PER_HOUR: f64 = 140.0;
 const MIN_MINUTES: usize = 10;
-const MAX_MORE_DESCRIPTORS: i64 = 3;
+const MAX_MORE_DESCRIPTORS: u32 = 3;
 
-const IN_PROC: &str = "cd /proc/$(systemctl show -P MainPID nodehound)";
+/// Prints private memory in KiB and open descriptors each second. Pods' logs that still exist do not count: a
+/// kubelet that keeps restarting leaves them behind, and each is rightly followed.
+const SAMPLE: &str = "cd /proc/$(systemctl show -P MainPID nodehound)
+    while sleep 1; do
+        echo $(awk '/RssAnon/ {print $2}' status) $(find fd -type l ! -lname '/var/log/pods/*.log' | wc -l)
+    done >/share/footprint";
 
-/// Records the daemon's private memory each second.
-pub struct Footprint<'a> {
-    node: &'a Node,
-    descriptors: i64,
-}
+pub struct Footprint<'a>(&'a Node);
 
 impl<'a> Footprint<'a> {
     pub fn watch(node: &'a Node) -> Self {
-        let sample = "while sleep 1; do awk '/RssAnon/ {print $2}' status; done >/share/footprint";
-        node.write("/share/sample", format!("{IN_PROC}; {sample}"));
+        node.write("/share/sample", SAMPLE);
         node.sh("systemd-run --quiet bash /share/sample");
-        Self { node, descriptors: descriptors(node) }
+        Self(node)
     }
 
-    /// The daemon gives freed memory back once a minute, so the least of each minute is what it keeps.
-    pub fn assert_steady(self) {
+    /// The daemon gives freed memory back once a minute, and holds a connection for no longer. So the least of
+    /// each minute is what it keeps.
+    fn least_of_each_minute(&self, column: usize) -> Vec<u32> {
+        let text = self.0.read("/share/footprint");
         let samples: Vec<u32> =
-            self.node.read("/share/footprint").lines().map(|kib| kib.parse().unwrap()).collect();
-        let kept: Vec<_> = samples.chunks_exact(60).map(|minute| *minute.iter().min().unwrap()).collect();
-        let points: Vec<_> =
-            (0..).zip(&kept).map(|(minute, kib)| (f64::from(minute) / 60.0, f64::from(*kib))).collect();
-        let (growth, more) = (slope(&points), descriptors(self.node) - self.descriptors);
-        println!("KiB in each minute: {kept:?}, or {growth:.0} more an hour; {more} more descriptors");
-        assert!(kept.len() >= MIN_MINUTES && growth <= MAX_KIB_PER_HOUR && more <= MAX_MORE_DESCRIPTORS);
+            text.lines().map(|line| line.split(' ').nth(column).unwrap().parse().unwrap()).collect();
+        samples.chunks_exact(60).map(|minute| *minute.iter().min().unwrap()).collect()
     }
-}
 
-/// Pods' logs that still exist do not count: a kubelet that keeps restarting leaves them behind, and each is
-/// rightly followed.
-fn descriptors(node: &Node) -> i64 {
-    node.sh(&format!("{IN_PROC}; find fd -type l ! -lname '/var/log/pods/*.log' | wc -l")).parse().unwrap()
+    pub fn assert_steady(self) {
+        let (memory, descriptors) = (self.least_of_each_minute(0), self.least_of_each_minute(1));
+        let points: Vec<_> =
+            (0..).zip(&memory).map(|(minute, kib)| (f64::from(minute) / 60.0, f64::from(*kib))).collect();
+        let growth = slope(&points);
+        println!("KiB: {memory:?}, or {growth:.0} more an hour; descriptors: {descriptors:?}");
+        assert!(memory.len() >= MIN_MINUTES);
+        assert!(descriptors[descriptors.len() - 1] <= descriptors[0] + MAX_MORE_DESCRIPTORS);
+        assert!(growth <= MAX_KIB_PER_HOUR);
+    }
 }
 
 /// The median of the slopes between all pairs of points. One peak moves it little, and a leak does.
