@@ -151,7 +151,7 @@ fn an_upgrade_from_0_1_0_keeps_open_problems_and_repairs() {
 
         node.sh(&format!("rm {BROKEN}"));
         node.wait_for_condition("CniProblem", "False");
-        node.wait_for_sh("nodehound history | grep 05-broken");
+        node.wait_for_sh("nodehound history --fail-on never | grep 05-broken");
         node.sh("nodehound undo");
         assert!(node.read(CONFLIST).starts_with('\u{feff}'));
     }
