@@ -29,14 +29,23 @@ lease() {
 # containerd ignores a file that is merely created, but not one that is removed.
 reload() { : >"$DIR/reload.tmp" && rm "$DIR/reload.tmp"; }
 
+# The kubelet removes a pod's directory once it has stopped working on it, which it cannot while CNI is broken.
+await_last_pod() {
+    systemctl is-active -q kubelet || return 0
+    timeout 120 sh -c 'while ls /var/lib/kubelet/pods | grep -q .; do sleep 0.1; done'
+}
+
+# A rename, because the kubelet's garbage collection may call a plugin at any time, which then writes to its store.
+discard() { if [[ -e $1 ]]; then mv "$1" "$1.$SRANDOM"; fi; }
+
 restore() {
-    # The last case's pod runs on for a moment after its deletion, and would be cut off with the bridge.
-    timeout 20 sh -c 'while pgrep -fx "sleep inf" >/dev/null; do sleep 0.1; done' || true
     put <"$GOOD"
     find "$DIR" -mindepth 1 ! -path "$CONF" -delete
     if mountpoint -q "$BIN"; then umount -l "$BIN"; fi
-    rm -rf "${BIN:?}" /var/lib/cni/networks
+    discard "$BIN"
     mkdir "$BIN" && ln -s /usr/lib/cni/* "$BIN"
+    await_last_pod
+    discard /var/lib/cni/networks
     if [[ -e /sys/class/net/cni0 ]]; then ip link delete cni0; fi
 }
 
