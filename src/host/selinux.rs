@@ -2,8 +2,9 @@
 //!
 //! The log cannot tell. A policy audits no refusal to `stat` most files, and the program then calls them absent.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::Root;
@@ -13,10 +14,28 @@ const SELINUXFS: &str = "/sys/fs/selinux";
 const PERMISSIVE: u32 = 1;
 const MAX_DECISION_BYTES: u64 = 256;
 
-/// The security context of a process on a node that enforces its policy.
+/// Whether the node enforces a policy. It gives nothing where SELinux is off or out of sight.
+pub fn is_enforcing(root: &Root) -> Option<bool> {
+    root.is_live().then(|| number(root, "enforce").ok()).flatten().map(|mode| mode == 1)
+}
+
+/// The security context of a process, with what the kernel has said about it so far.
 pub struct Domain<'a> {
     root: &'a Root,
     pub context: String,
+    search: Permission,
+    execute: Permission,
+    getattr: Permission,
+    /// Plugins share their directories and their labels, so few questions are new.
+    answers: BTreeMap<(String, &'static str), bool>,
+}
+
+/// A permission with the numbers that the loaded policy gives it and its class.
+#[derive(Clone, Copy)]
+struct Permission {
+    name: &'static str,
+    class: u32,
+    number: u32,
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,39 +47,63 @@ pub struct Denial {
 }
 
 impl<'a> Domain<'a> {
-    /// Gives nothing where SELinux is off, permissive or out of sight.
-    pub fn of(root: &'a Root, pid: u32) -> Option<Self> {
-        if !root.is_live() || number(root, "enforce")? != 1 {
-            return None;
-        }
-        let context = root.read_text(format!("/proc/{pid}/attr/current")).ok()?;
-        Some(Self { root, context: context.trim_end_matches(['\0', '\n']).into() })
-    }
-
-    /// What stops the process from finding and executing `file`. A question that gets no answer is no denial.
-    pub fn denial_to_run(&self, file: &Path) -> Option<Denial> {
-        let file = self.root.canonical(file).ok()?;
-        needs_to_run(&file).find_map(|(path, class, permission)| {
-            let label = xattr::get(self.root.join(path), "security.selinux").ok()??;
-            let label = String::from_utf8_lossy(&label).trim_end_matches('\0').to_owned();
-            self.is_denied(&label, class, permission)?.then(|| Denial {
-                path: path.into(),
-                label,
-                permission,
+    pub fn of(root: &'a Root, pid: u32) -> io::Result<Self> {
+        let permission = |class: &str, name| {
+            let index = number(root, &format!("class/{class}/index"))?;
+            io::Result::Ok(Permission {
+                name,
+                class: index,
+                number: number(root, &format!("class/{class}/perms/{name}"))?,
             })
+        };
+        Ok(Self {
+            root,
+            context: root
+                .read_text(format!("/proc/{pid}/attr/current"))?
+                .trim_end_matches(['\0', '\n'])
+                .into(),
+            search: permission("dir", "search")?,
+            execute: permission("file", "execute")?,
+            getattr: permission("file", "getattr")?,
+            answers: BTreeMap::new(),
         })
     }
 
-    fn is_denied(&self, label: &str, class: &str, permission: &str) -> Option<bool> {
-        let index = number(self.root, &format!("class/{class}/index"))?;
-        let permission = number(self.root, &format!("class/{class}/perms/{permission}"))?;
+    /// What stops the process from finding and executing `file`.
+    pub fn denial_to_run(&mut self, file: &Path) -> io::Result<Option<Denial>> {
+        let file = self.root.canonical(file)?;
+        for (path, permission) in self.needs_to_run(&file) {
+            let label = xattr::get(self.root.join(path), "security.selinux")?;
+            let label = label.ok_or_else(|| io::Error::other(format!("{} has no label", path.display())))?;
+            let label = String::from_utf8_lossy(&label).trim_end_matches('\0').to_owned();
+            if self.is_denied(&label, permission)? {
+                return Ok(Some(Denial { path: path.into(), label, permission: permission.name }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each object with a permission, in the order in which the kernel checks them.
+    fn needs_to_run<'f>(&self, file: &'f Path) -> Vec<(&'f Path, Permission)> {
+        let directories: Vec<_> = file.ancestors().skip(1).map(|dir| (dir, self.search)).collect();
+        directories.into_iter().rev().chain([(file, self.execute), (file, self.getattr)]).collect()
+    }
+
+    fn is_denied(&mut self, label: &str, permission: Permission) -> io::Result<bool> {
+        let question = (label.to_owned(), permission.name);
+        if let Some(answer) = self.answers.get(&question) {
+            return Ok(*answer);
+        }
         // The kernel answers on the descriptor that asked, and asking changes nothing.
-        let path = self.root.resolve(format!("{SELINUXFS}/access")).ok()?;
-        let mut access = File::options().read(true).write(true).open(path).ok()?;
-        access.write_all(format!("{} {label} {index}", self.context).as_bytes()).ok()?;
+        let mut access =
+            File::options().read(true).write(true).open(self.root.resolve(format!("{SELINUXFS}/access"))?)?;
+        access.write_all(format!("{} {label} {}", self.context, permission.class).as_bytes())?;
         let mut decision = String::new();
-        access.take(MAX_DECISION_BYTES).read_to_string(&mut decision).ok()?;
-        denies(&decision, permission)
+        access.take(MAX_DECISION_BYTES).read_to_string(&mut decision)?;
+        let answer = denies(&decision, permission.number)
+            .ok_or_else(|| io::Error::other("its answer cannot be read"))?;
+        self.answers.insert(question, answer);
+        Ok(answer)
     }
 }
 
@@ -69,14 +112,8 @@ pub fn type_of(context: &str) -> &str {
     context.split(':').nth(2).unwrap_or(context)
 }
 
-fn number(root: &Root, name: &str) -> Option<u32> {
-    root.read_text(format!("{SELINUXFS}/{name}")).ok()?.trim().parse().ok()
-}
-
-/// Each object with its class and a permission, in the order in which the kernel checks them.
-fn needs_to_run(file: &Path) -> impl Iterator<Item = (&Path, &'static str, &'static str)> {
-    let directories: Vec<_> = file.ancestors().skip(1).map(|dir| (dir, "dir", "search")).collect();
-    directories.into_iter().rev().chain([(file, "file", "execute"), (file, "file", "getattr")])
+fn number(root: &Root, name: &str) -> io::Result<u32> {
+    root.read_text(format!("{SELINUXFS}/{name}"))?.trim().parse().map_err(io::Error::other)
 }
 
 /// A decision has six numbers. The first has a bit for each permission that is allowed, and the last holds flags.
@@ -89,6 +126,7 @@ fn denies(decision: &str, permission: u32) -> Option<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::scratch::Scratch;
 
     const GETATTR: u32 = 5;
     const EXECUTE: u32 = 15;
@@ -109,26 +147,41 @@ mod tests {
         }
     }
 
-    #[test]
-    fn the_outermost_directory_is_judged_first() {
-        let paths: Vec<_> = needs_to_run(Path::new("/opt/ptp")).map(|(path, ..)| path).collect();
-        assert_eq!(paths, ["/", "/opt", "/opt/ptp", "/opt/ptp"].map(Path::new));
+    fn enforcing() -> Scratch {
+        let node = Scratch::stopped("kubeadm");
+        node.write("/proc/7/attr/current", "system_u:system_r:container_runtime_t:s0\0");
+        node.write("/sys/fs/selinux/enforce", "1");
+        for name in
+            ["dir/index", "dir/perms/search", "file/index", "file/perms/execute", "file/perms/getattr"]
+        {
+            node.write(&format!("/sys/fs/selinux/class/{name}"), "6\n");
+        }
+        node
     }
 
     #[test]
-    fn a_process_has_a_domain_only_on_a_live_node_that_enforces() {
-        let dir = tempfile::tempdir().unwrap();
-        let write = |path: &str, text: &str| {
-            std::fs::create_dir_all(dir.path().join(path).parent().unwrap()).unwrap();
-            std::fs::write(dir.path().join(path), text).unwrap();
-        };
-        let context = |live| Domain::of(&Root::at(dir.path(), live).unwrap(), 7).map(|it| it.context);
-        write("proc/7/attr/current", "system_u:system_r:container_runtime_t:s0\0");
-        assert_eq!(context(true), None);
-        write("sys/fs/selinux/enforce", "0");
-        assert_eq!(context(true), None);
-        write("sys/fs/selinux/enforce", "1");
-        assert_eq!(context(true).as_deref().map(type_of), Some("container_runtime_t"));
-        assert_eq!(context(false), None);
+    fn the_outermost_directory_is_judged_first() {
+        let node = enforcing();
+        let needs = Domain::of(&node.root, 7).unwrap().needs_to_run(Path::new("/opt/ptp"));
+        let needs: Vec<_> =
+            needs.iter().map(|(path, it)| format!("{} {}", it.name, path.display())).collect();
+        assert_eq!(needs, ["search /", "search /opt", "execute /opt/ptp", "getattr /opt/ptp"]);
+    }
+
+    #[test]
+    fn only_a_live_node_enforces() {
+        let node = enforcing();
+        assert_eq!(is_enforcing(&node.root), Some(true));
+        assert_eq!(is_enforcing(&Root::at(node.root.dir(), false).unwrap()), None);
+        node.write("/sys/fs/selinux/enforce", "0");
+        assert_eq!(is_enforcing(&node.root), Some(false));
+    }
+
+    #[test]
+    fn a_question_that_gets_no_answer_is_an_error() {
+        let node = enforcing();
+        let mut domain = Domain::of(&node.root, 7).unwrap();
+        assert_eq!(type_of(&domain.context), "container_runtime_t");
+        assert!(domain.denial_to_run(Path::new("/proc/7/attr/current")).is_err());
     }
 }
