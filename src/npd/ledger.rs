@@ -21,9 +21,11 @@ pub struct Ledger {
     /// The condition and the reason of each series of `problem_gauge`.
     pub(super) gauges: BTreeSet<(String, String)>,
     pub events: Events,
-    /// These rise with each change of a condition, and with each finding, to tell when saving is due.
+    /// This rises with what must be saved at once: a change of a condition, and the first place in a file,
+    /// without which the file would be lost if it were rotated after a crash.
     #[serde(skip)]
     pub transitions: u64,
+    /// This rises with each finding, which may wait a little.
     #[serde(skip)]
     pub findings: u64,
 }
@@ -142,6 +144,8 @@ impl Ledger {
             }
         }
         let Some(record) = self.monitors.get_mut(&monitor.key) else { return };
+        let marks_a_file = |position: &Option<Position>| matches!(position, Some(Position::File { place, .. }) if place.marks_a_file());
+        self.transitions += u64::from(marks_a_file(&batch.position) && !marks_a_file(&record.position));
         record.position = batch.position.clone().or(record.position.take());
         record.trouble.clone_from(&batch.trouble);
         for finding in batch.findings.iter().filter(|_| monitor.plugins().is_some()) {
@@ -265,5 +269,32 @@ impl Ledger {
             }
         }
         chosen.into_values().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+
+    #[test]
+    fn only_the_first_place_in_a_file_is_saved_at_once() {
+        let mut settings = Settings::default();
+        settings.npd.files =
+            vec![concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/npd/array-filelog.json").into()];
+        let monitors = Monitors::load(&settings).unwrap();
+        let (mut ledger, now) = (Ledger::default(), Timestamp::UNIX_EPOCH);
+        ledger.adopt(&monitors, "first", now);
+        let is_urgent = [0, 70, 140].map(|offset| {
+            let place = serde_json::json!({"offset": offset, "fingerprint": "", "is_within_line": false});
+            let position = Some(Position::File { since: now, place: serde_json::from_value(place).unwrap() });
+            let before = ledger.transitions;
+            ledger.apply(
+                &Batch { monitor: monitors.all[0].clone(), findings: Vec::new(), position, trouble: None },
+                now,
+            );
+            ledger.transitions != before
+        });
+        assert_eq!(is_urgent, [false, true, false]);
     }
 }

@@ -162,7 +162,7 @@ fn no_line_of_a_file_is_lost_or_repeated() {
     (0..100).for_each(|slot| log(&node, ARRAY_LOG, &format!("slot {slot} is slow")));
     npd.wait_for_count("ShelfSlow", 100);
     npd.daemon.expect(Resolved, "SourceUnreadable");
-    // A rotated file is known by the saved place, and a report does not wait long for a slow disk.
+    // A rotated file is known by the saved place, and a count does not wait for the disk.
     wait_until("the place to be saved", || {
         let saved = fs::read_to_string(node.dir().join("state/checkpoint.json")).unwrap_or_default();
         saved.contains("is_within_line") && !saved.contains(r#""fingerprint":"""#)

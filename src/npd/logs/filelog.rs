@@ -57,6 +57,11 @@ fn fingerprint(file: &File, offset: u64) -> io::Result<String> {
 }
 
 impl Place {
+    /// Whether the file could be found by it after a rotation.
+    pub fn marks_a_file(&self) -> bool {
+        self.offset > 0
+    }
+
     fn is_in(&self, file: &File) -> bool {
         self.offset == 0 || fingerprint(file, self.offset).is_ok_and(|found| found == self.fingerprint)
     }
