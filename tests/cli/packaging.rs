@@ -37,3 +37,11 @@ fn the_openshift_steps_choose_a_port_that_is_open_between_nodes() {
         steps.split_once("--set port=").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
     assert!((9000..=9999).contains(&port));
 }
+
+#[test]
+fn the_unit_and_the_image_tune_the_allocator_alike() {
+    let tunables = |file| {
+        read(file).lines().find_map(|line| Some(line.split_once("GLIBC_TUNABLES=")?.1.to_owned())).unwrap()
+    };
+    assert_eq!(tunables("systemd/nodehound.service"), tunables("packaging/shell/Containerfile"));
+}
