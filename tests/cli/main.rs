@@ -30,6 +30,7 @@ mod preflight;
 mod quotes;
 mod repairs;
 mod rules;
+mod saved_firewalls;
 mod saved_logs;
 mod scripts;
 mod secrets;

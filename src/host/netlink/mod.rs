@@ -86,9 +86,11 @@ impl Netlink {
             let mut objects = Vec::new();
             let outcome = exchange(protocol, kind, NLM_F_DUMP, request, &mut |payload| {
                 objects.extend(parse(payload).map_err(io::Error::other)?);
-                (objects.len() <= MAX_OBJECTS)
-                    .then_some(())
-                    .ok_or_else(|| io::Error::other(format!("there are more than {MAX_OBJECTS}")))
+                (objects.len() <= MAX_OBJECTS).then_some(()).ok_or_else(|| {
+                    io::Error::other(format!(
+                        "the kernel lists more than {MAX_OBJECTS} entries, which is the limit"
+                    ))
+                })
             });
             match outcome {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

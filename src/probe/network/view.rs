@@ -6,6 +6,8 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::rc::Rc;
 
+use ipnet::IpNet;
+
 use super::addon::{AddOn, Datapath};
 use super::pods::Pod;
 use crate::host::netlink::{Address, Link, Netlink, Query, RouteType};
@@ -13,7 +15,7 @@ use crate::host::{Root, Snapshot};
 use crate::model::Fault;
 
 /// Addresses that are reserved for documentation stand for "anywhere else". Nothing is sent to them.
-const FAR: [IpAddr; 2] = [
+pub const FAR: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::new(203, 0, 113, 77)),
     IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0xffff, 0, 0, 0, 0, 0x77)),
 ];
@@ -107,10 +109,7 @@ impl<'a> View<'a> {
         let link = way.map(|way| way.link).or_else(|| Some(chosen?.link))?;
         let on_lan = || {
             let own = self.addresses.iter().filter(|own| own.link == link).map(|own| own.address);
-            let lan = own.filter(|own| is_of_family(&own.addr()) && !is_link_local(own.addr()));
-            let mut hosts =
-                lan.flat_map(|lan| lan.hosts().take(4).filter(move |host| *host != lan.network()));
-            hosts.find(|host| self.holder(*host).is_none())
+            other_host(own.filter(|own| is_of_family(&own.addr())), |host| self.holder(host).is_some())
         };
         let gateway = way.and_then(|way| way.gateway).filter(|it| is_of_family(it) && !is_link_local(*it));
         let is_loopback = self.name(link) == "lo";
@@ -179,6 +178,13 @@ impl<'a> View<'a> {
         }
         .field("pods", listed)
     }
+}
+
+/// An address on one of these subnets that is not the node's own.
+pub fn other_host(subnets: impl Iterator<Item = IpNet>, is_own: impl Fn(IpAddr) -> bool) -> Option<IpAddr> {
+    let lans = subnets.filter(|own| !is_link_local(own.addr()));
+    let mut hosts = lans.flat_map(|lan| lan.hosts().take(4).filter(move |host| *host != lan.network()));
+    hosts.find(|host| !is_own(*host))
 }
 
 fn is_pod_veth(link: &Link) -> bool {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-/// The probes look under these.
-const TREES: [&str; 21] = [
+/// The probes look under these. One that ends in `_` stands for a command's output, whatever its arguments.
+const TREES: [&str; 26] = [
     "etc",
     "lib/systemd",
     "usr/lib/systemd",
@@ -23,8 +23,13 @@ const TREES: [&str; 21] = [
     "var/lib/k0s",
     "var/snap",
     "sys/fs/cgroup/cgroup.controllers",
+    "sos_commands/firewall_tables",
     "sos_commands/networking/ip_-d_address",
     "sos_commands/networking/ip_route_show_table_all",
+    "sos_commands/networking/bridge_-s_-s_-d_-t_fdb_show",
+    "sos_commands/networking/iptables_",
+    "sos_commands/networking/ip6tables_",
+    "sos_commands/networking/nft_",
 ];
 
 /// These are large or secret, and no probe looks at them.
@@ -43,7 +48,8 @@ const LEFT_OUT: [&str; 9] = [
 /// Splits a path in an archive into the directory that stands for the node's `/`, and the path on the node.
 pub fn in_tree(path: &str) -> Option<(&str, PathBuf)> {
     let is_under = |path: &str, tree: &&str| {
-        path.strip_prefix(*tree).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        path.strip_prefix(*tree)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || tree.ends_with('_'))
     };
     let mut starts = [0].into_iter().chain(path.match_indices('/').map(|(at, _)| at + 1));
     let (root, rest) =

@@ -6,6 +6,7 @@ use nodehound::model::{Problem, Severity};
 
 use super::{UNPINNED, announced, wait_for_traffic};
 use crate::harness::{Cluster, Node, PATIENCE, wait_for, wait_until};
+use crate::network::copies;
 
 /// A script that breaks worker129, the reason, a part of its summary, and a script that mends it.
 /// A mend that starts with `$` stands for the commands of the advice that start so.
@@ -64,17 +65,11 @@ pub fn each_gives_one_cause(cluster: &Cluster, cases: &[Case]) {
         let before = others.map(announced);
         broken.sh(stage);
         let problem = wait_for_cause(broken, reason, words);
+        assert_eq!(copies::disagreement(broken, "nft", std::slice::from_ref(&problem)), None, "{stage}");
         wait_until("a condition", PATIENCE, || !true_conditions(cluster, broken).is_empty());
         assert_eq!(others.map(|node| true_conditions(cluster, node)), ["", ""], "{stage}");
         let advised = problem.advice.lines().filter(|line| line.starts_with(mend)).map(|line| &line[2..]);
-        let script = if mend.starts_with('$') {
-            advised.collect::<Vec<_>>().join(
-                "
-",
-            )
-        } else {
-            mend.into()
-        };
+        let script = if mend.starts_with('$') { advised.collect::<Vec<_>>().join("\n") } else { mend.into() };
         (if script.starts_with("kubectl") { &cluster.master127 } else { broken }).sh(&script);
         wait_for_recovery(cluster);
         assert_eq!(others.map(announced), before, "{stage}");

@@ -26,6 +26,8 @@ fn a_cluster_is_silent_until_its_network_breaks() {
 #[ignore = "takes eight minutes"]
 fn every_fault_gives_one_cause() {
     let cluster = form();
+    // A drop is held back after a join. This one outlasts that hold, so the later times are a settled node's.
+    faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE[4..5]);
     faults::each_gives_one_cause(&cluster, &faults::ON_A_NODE);
     faults::a_tunnel_that_the_network_blocks_is_noticed(&cluster);
     faults::an_outage_of_dns_sets_no_condition(&cluster);

@@ -1,7 +1,9 @@
 //! Each fault on the pods' way gives one problem, and a layout that only looks odd gives none.
 
+pub mod copies;
 mod repairs;
 
+use nodehound::model::Outcome;
 use nodehound::probe::network::KIND;
 
 use crate::harness::Node;
@@ -20,6 +22,15 @@ fn check_names_what_cuts_the_pods_off() {
     node.wait_for_sh("kubectl wait --for=condition=Ready pod/a pod/b --timeout=5s");
     node.sh("iptables -P FORWARD ACCEPT; { iptables-save -t filter; iptables-save -t nat; } >/root/rules");
     play(&node, include_str!("cases.txt"));
+
+    node.sh(". /share/tools.sh; restore; site forward \"$(seq -f 'meta mark %g accept' 50001)\"");
+    let report = node.report("check");
+    let row = report.checked.iter().find(|row| row.name == "Firewall").unwrap();
+    assert_eq!(
+        (row.outcome, &*row.detail),
+        (Outcome::Unknown, "the kernel lists more than 50000 entries, which is the limit")
+    );
+    assert_eq!(report.problems, []);
 }
 
 #[test]
@@ -48,6 +59,12 @@ fn play(node: &Node, cases: &str) {
         if !is_right {
             let said: Vec<_> = problems.iter().map(|problem| &problem.summary).collect();
             wrong.push(format!("{case}\n  check said {said:?}"));
+        }
+        if reason == "-" || reason == copies::DROPS {
+            let backend = if script.contains("iptables-legacy") { "legacy" } else { "nft" };
+            wrong.extend(
+                copies::disagreement(node, backend, &problems).map(|said| format!("{case}\n  {said}")),
+            );
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

@@ -30,7 +30,25 @@ routed() {
     ip link set cni0 down
 }
 
+# A table of nftables with these rules at one hook, which may jump to a chain that accepts and to one that rejects.
+site() {
+    local rules
+    printf -v rules '%s\n' "${@:2}"
+    nft -f - <<RULES
+table inet site {
+    set friends { type ipv4_addr; flags interval; elements = { 10.244.0.0/16, 198.51.100.1, 198.51.100.7, 198.51.100.9 }; }
+    chain open { accept; }
+    chain shut { log prefix "accept "; reject with icmpx admin-prohibited; }
+    chain $1 {
+        type filter hook $1 priority filter + 10; policy drop;
+        $rules
+    }
+}
+RULES
+}
+
 restore() {
+    nft delete table inet site 2>/dev/null || true
     cat /root/conf >"$CONF"
     iptables-restore </root/rules
     iptables-legacy -F && iptables-legacy -P FORWARD ACCEPT

@@ -6,10 +6,10 @@ use super::Judge;
 use super::rule::{Action, IPV4, Packet, Rule, TCP};
 use super::ruleset::Table;
 use super::walk::{POSTROUTING, PREROUTING};
+use crate::host::Root;
 use crate::host::netlink::Link;
 use crate::model::Fault;
-use crate::probe::network::BRIDGE_NETFILTER_OFF;
-use crate::probe::network::view::View;
+use crate::probe::network::{BRIDGE_NETFILTER_OFF, sysctl};
 
 const SOURCE: u32 = 12;
 const DESTINATION: u32 = 16;
@@ -18,9 +18,9 @@ const MAX_JUMPS: usize = 3;
 const MAX_RULES: usize = 64;
 
 /// Gives nothing while br_netfilter is not loaded, which the CNI probe reports.
-pub fn calls_netfilter(view: &View<'_>, bridge: &Link, is_ipv4: bool) -> Option<bool> {
+pub fn calls_netfilter(root: &Root, bridge: &Link, is_ipv4: bool) -> Option<bool> {
     let switch = if is_ipv4 { "bridge/bridge-nf-call-iptables" } else { "bridge/bridge-nf-call-ip6tables" };
-    Some(view.sysctl(switch)? != 0 || (is_ipv4 && bridge.calls_iptables))
+    Some(sysctl::read(root, switch)? != 0 || (is_ipv4 && bridge.calls_iptables))
 }
 
 #[derive(Default)]
@@ -33,7 +33,9 @@ impl Judge<'_> {
     pub fn bridge_netfilter(&self) -> io::Result<Option<Fault>> {
         let mut bridged = self.view.endpoints().filter(|it| it.home.kind == "bridge" && it.address.is_ipv4());
         let Some((one, other)) = bridged.next().zip(bridged.next()) else { return Ok(None) };
-        if one.home.index != other.home.index || calls_netfilter(self.view, one.home, true) != Some(false) {
+        if one.home.index != other.home.index
+            || calls_netfilter(self.view.root, one.home, true) != Some(false)
+        {
             return Ok(None);
         }
         let mut services = Services::default();

@@ -5,23 +5,38 @@
 
 use std::io;
 
-use super::Judge;
+use super::bridge::calls_netfilter;
 use super::rule::{IPV4, Packet, TCP, UDP};
-use super::ruleset::INET;
-use super::walk::{self, Dropper, FORWARD, INPUT, OUTPUT, POSTROUTING, PREROUTING};
+use super::ruleset::{INET, Ruleset};
+use super::topology::{End, Topology};
+use super::walk::{self, Dropper, FORWARD, Fetch, INPUT, OUTPUT, POSTROUTING, PREROUTING};
 use crate::model::Fault;
 use crate::model::variant::firewall_drops_pod_traffic as wording;
 use crate::probe::network::FIREWALL_DROPS;
 use crate::probe::network::tunnel::Reached;
-use crate::probe::network::view::{Endpoint, View};
 
 const SAMPLES: [(u8, u16); 3] = [(TCP, 443), (TCP, 8080), (UDP, 53)];
 
-pub enum Verdict {
+pub struct Drops<'a> {
+    pub topology: &'a dyn Topology,
+    pub ruleset: &'a Ruleset,
+    pub fetch: Fetch<'a>,
+}
+
+/// What becomes of some packets.
+enum Verdict {
     Passes,
     /// A rule that cannot be judged decides.
     Unknown(Dropper),
     Dropped(Dropper),
+}
+
+/// What becomes of all the pods' traffic.
+pub enum Finding {
+    Passes,
+    /// This place may drop it, for all that can be told.
+    Unknown(Dropper),
+    Dropped(Dropper, Box<Fault>),
 }
 
 #[derive(Clone, Copy)]
@@ -33,39 +48,39 @@ enum Traffic {
     FromPeer(Reached),
 }
 
-impl Judge<'_> {
-    /// Gives a fault, or else the place that may drop the pods' traffic for all that can be told.
-    pub fn drops(&self, peers: &[Reached]) -> io::Result<(Option<Fault>, Option<Dropper>)> {
-        let view = self.view;
+impl Drops<'_> {
+    pub fn find(&self, peers: &[Reached]) -> io::Result<Finding> {
+        let (topology, pods) = (self.topology, self.topology.pods());
         let mut kinds = vec![Traffic::Outward, Traffic::FromNode, Traffic::BetweenPods];
         kinds.extend(peers.iter().flat_map(|peer| [Traffic::ToPeer(*peer), Traffic::FromPeer(*peer)]));
-        let mut doubt = None;
+        let mut finding = Finding::Passes;
         for (traffic, is_ipv4) in kinds.into_iter().flat_map(|traffic| [(traffic, true), (traffic, false)]) {
-            let endpoints: Vec<_> = view.endpoints().filter(|it| it.address.is_ipv4() == is_ipv4).collect();
-            let packets = endpoints.iter().flat_map(|it| traffic.packets(view, *it, &endpoints));
+            let pods: Vec<_> =
+                pods.iter().copied().filter(|it| it.range.addr().is_ipv4() == is_ipv4).collect();
+            let packets = pods.iter().flat_map(|it| traffic.packets(topology, *it, &pods));
             match self.all(packets)? {
                 Verdict::Passes => {}
-                Verdict::Unknown(dropper) => doubt = Some(dropper),
+                Verdict::Unknown(dropper) => finding = Finding::Unknown(dropper),
                 Verdict::Dropped(dropper) => {
-                    return Ok((Some(self.fault(&dropper, peers).field("traffic", traffic.words())), None));
+                    let fault = self.fault(&dropper, peers).field("traffic", traffic.words());
+                    return Ok(Finding::Dropped(dropper, fault.into()));
                 }
             }
         }
         for peer in peers {
-            let Some(vxlan) = view.links.get(&peer.tunnel).and_then(|link| link.vxlan) else { continue };
-            let Some((local, parent)) = vxlan.local.zip(vxlan.parent.and_then(|it| view.links.get(&it)))
-            else {
+            let Some(vxlan) = topology.link(peer.tunnel).and_then(|link| link.vxlan) else { continue };
+            let Some((local, parent)) = vxlan.local.zip(vxlan.parent.and_then(|it| topology.link(it))) else {
                 continue;
             };
             let (here, there, port) = ((local, None), (peer.node, Some(parent)), (UDP, vxlan.port));
             for packet in [Packet::new(there, here, port), Packet::new(here, there, port)] {
                 if let Verdict::Dropped(dropper) = self.follow(packet)? {
                     let fault = self.fault(&dropper, &[*peer]).variant(wording::TUNNEL);
-                    return Ok((Some(fault.field("traffic", "tunnel")), None));
+                    return Ok(Finding::Dropped(dropper, fault.field("traffic", "tunnel").into()));
                 }
             }
         }
-        Ok((None, doubt))
+        Ok(finding)
     }
 
     /// A connection is lost if its first packet or the reply to it is.
@@ -93,7 +108,7 @@ impl Judge<'_> {
             for base in
                 self.ruleset.bases(*hook, packet.family()).into_iter().filter(|it| !(it.is_nat && is_reply))
             {
-                let fates = walk::fates(&|table, chain| self.rules(table, chain), base, &mut packet)?;
+                let fates = walk::fates(self.fetch, base, &mut packet)?;
                 // The reply to a masqueraded packet has the node's address until it has passed this hook.
                 let is_untranslated = packet.is_reply && *hook == PREROUTING && packet.output.is_some();
                 match fates.dropper.filter(|_| !is_untranslated) {
@@ -111,13 +126,11 @@ impl Judge<'_> {
 
     /// It names the bridge and the tunnel whatever was dropped, so that one piece of advice opens them all.
     fn fault(&self, dropper: &Dropper, peers: &[Reached]) -> Fault {
-        let bridge = self.view.endpoints().map(|it| it.home).find(|home| home.kind == "bridge");
-        let tunnel = peers.first().and_then(|peer| self.view.links.get(&peer.tunnel));
+        let bridge = self.topology.pods().into_iter().map(|it| it.link).find(|home| home.kind == "bridge");
+        let tunnel = peers.first().and_then(|peer| self.topology.link(peer.tunnel));
         let Dropper { table, chain, rule } = dropper;
         let has = |landmark| self.ruleset.has(table.is_legacy, landmark);
-        let is_iptables = table.is_legacy
-            || (table.family != INET
-                && ["filter", "mangle", "raw", "nat", "security"].contains(&table.name.as_str()));
+        let is_iptables = table.is_legacy || table.is_of_iptables();
         let culprit = match rule {
             _ if table.name == "firewalld" || (is_iptables && has("FORWARD_direct")) => Some("firewalld"),
             _ if chain.starts_with("ufw") => Some("ufw"),
@@ -126,6 +139,11 @@ impl Judge<'_> {
             _ => None,
         };
         let program = if table.family == IPV4 { "iptables" } else { "ip6tables" };
+        let backend = match table.is_legacy {
+            _ if self.ruleset.is_saved => "",
+            true => "-legacy",
+            false => "-nft",
+        };
         let family = match table.family {
             INET => "inet",
             IPV4 => "ip",
@@ -133,15 +151,15 @@ impl Judge<'_> {
         };
         let optional = [
             ("culprit", culprit.map(String::from)),
-            (
-                "iptables",
-                is_iptables.then(|| format!("{program}-{}", if table.is_legacy { "legacy" } else { "nft" })),
-            ),
+            ("iptables", is_iptables.then(|| format!("{program}{backend}"))),
             ("link", bridge.map(|link| link.name.clone())),
             ("tunnel", tunnel.map(|link| link.name.clone())),
             ("port", tunnel.and_then(|link| link.vxlan).map(|vxlan| vxlan.port.to_string())),
             ("number", rule.map(|(number, _)| number.to_string())),
-            ("handle", rule.filter(|_| !is_iptables).map(|(_, handle)| handle.to_string())),
+            (
+                "handle",
+                rule.filter(|(_, handle)| !is_iptables && *handle != 0).map(|(_, handle)| handle.to_string()),
+            ),
         ];
         let fault = Fault::new(FIREWALL_DROPS)
             .field("table", &table.name)
@@ -163,43 +181,32 @@ impl Traffic {
     }
 
     /// The first packets of the connections that stand for this traffic, for one pod.
-    fn packets<'a>(
-        self,
-        view: &'a View<'_>,
-        endpoint: Endpoint<'a>,
-        all: &[Endpoint<'a>],
-    ) -> Vec<Packet<'a>> {
-        let pod = (endpoint.address, Some(endpoint.home));
-        let uplink = view.uplink_for(endpoint.address);
+    fn packets<'a>(self, topology: &'a dyn Topology, own: End<'a>, all: &[End<'a>]) -> Vec<Packet<'a>> {
+        let (pod, address) = (own.as_side(), own.range.addr());
         let beyond = |peer: Reached| {
-            let tunnel = view.links.get(&peer.tunnel).filter(|_| peer.subnet.is_ipv4() == pod.0.is_ipv4())?;
-            Some((peer.subnet, Some(tunnel)))
+            let tunnel = topology.link(peer.tunnel).filter(|_| peer.subnet.is_ipv4() == address.is_ipv4())?;
+            Some((peer.subnet.into(), Some(tunnel)))
         };
         let ends: Vec<_> = match self {
             Self::Outward => {
-                let targets = uplink.into_iter().flat_map(|it| {
+                let targets = topology.uplink(address).into_iter().flat_map(|it| {
                     let addresses = it.neighbour.into_iter().chain([it.far]);
-                    addresses.filter_map(|address| Some((address, Some(view.links.get(&it.link)?))))
+                    addresses.filter_map(move |address| Some((address.into(), Some(topology.link(it.link)?))))
                 });
                 targets.map(|target| (pod, target)).collect()
             }
             Self::FromNode => {
-                let way = view.netlink.way(crate::host::netlink::Query::to(pod.0)).ok().flatten();
-                way.and_then(|way| way.source).map(|node| ((node, None), pod)).into_iter().collect()
+                topology.source(own).map(|node| ((node.into(), None), pod)).into_iter().collect()
             }
             Self::BetweenPods => {
                 // Each pod calls the next. Of fewer than three, one that is isolated would be in every pair.
-                let mut rest = all.iter().skip_while(|other| other.address != endpoint.address);
+                let mut rest = all.iter().skip_while(|other| other.range != own.range);
                 let other = rest.nth(1).or(all.first()).filter(|_| all.len() >= 3);
-                let is_seen = |other: &&Endpoint<'_>| {
-                    other.home.index != endpoint.home.index
-                        || super::bridge::calls_netfilter(view, endpoint.home, pod.0.is_ipv4()) == Some(true)
+                let is_seen = |other: &&End<'_>| {
+                    other.link.index != own.link.index
+                        || calls_netfilter(topology.root(), own.link, address.is_ipv4()) == Some(true)
                 };
-                other
-                    .filter(is_seen)
-                    .map(|other| (pod, (other.address, Some(other.home))))
-                    .into_iter()
-                    .collect()
+                other.filter(is_seen).map(|other| (pod, other.as_side())).into_iter().collect()
             }
             Self::ToPeer(peer) => beyond(peer).map(|peer| (pod, peer)).into_iter().collect(),
             Self::FromPeer(peer) => beyond(peer).map(|peer| (peer, pod)).into_iter().collect(),

@@ -9,7 +9,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 use super::extension;
 use super::rule::{Action, Field, IPV4, IPV6, Rule, Test, number, width};
-use super::ruleset::{Base, Table};
+use super::ruleset::{Base, Contents, IPTABLES_CHAINS, Table};
 use crate::host::Root;
 use crate::host::netlink::attribute::c_text;
 
@@ -23,7 +23,6 @@ const ENTRIES_OFFSET: usize = (NAME_BYTES + 4).next_multiple_of(align_of::<u64>(
 /// A match and a target both start with their size, their name and their revision.
 const EXTENSION_HEADER_BYTES: usize = 32;
 const MAX_TABLE_BYTES: usize = 24 << 20;
-const CHAINS: [&str; 5] = ["PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"];
 const VERDICT_DROP: i32 = -1;
 const VERDICT_ACCEPT: i32 = -2;
 const VERDICT_RETURN: i32 = -5;
@@ -33,12 +32,6 @@ const VERDICT_RETURN: i32 = -5;
 pub struct Outline {
     family: u8,
     info: Vec<u8>,
-}
-
-pub struct Contents {
-    pub table: Table,
-    pub bases: Vec<Base>,
-    pub chains: BTreeMap<String, Vec<Rule>>,
 }
 
 pub fn outlines(root: &Root) -> io::Result<Vec<Outline>> {
@@ -96,7 +89,7 @@ impl Outline {
     fn parse(&self, table: Table, bytes: &[u8]) -> Option<Contents> {
         let hooks = || (0_u8..5).filter(|hook| (self.word(0) >> *hook) & 1 != 0);
         let mut starts: BTreeMap<_, _> = hooks()
-            .map(|hook| (self.word(1 + usize::from(hook)), CHAINS[usize::from(hook)].to_owned()))
+            .map(|hook| (self.word(1 + usize::from(hook)), IPTABLES_CHAINS[usize::from(hook)].to_owned()))
             .collect();
         // A chain of the user's starts after an entry that only holds its name.
         let mut offset = 0;
@@ -113,15 +106,8 @@ impl Outline {
             let entry = Entry::at(bytes, offset, self.family)?;
             chain = starts.get(&offset).map_or(chain, String::as_str);
             let action = entry.action(self.family, &starts);
-            if let Some(hook) = hooks().find(|hook| self.word(6 + usize::from(*hook)) == offset) {
-                contents.bases.push(Base {
-                    priority: priority(&contents.table.name, hook),
-                    is_nat: contents.table.name == "nat",
-                    table: contents.table.clone(),
-                    chain: chain.into(),
-                    hook,
-                    drops: action == Action::Drop,
-                });
+            if hooks().any(|hook| self.word(6 + usize::from(hook)) == offset) {
+                contents.bases.extend(Base::of_iptables(&contents.table, chain, action == Action::Drop));
             } else if entry.target.name != "ERROR" {
                 let rules = contents.chains.entry(chain.into()).or_default();
                 rules.push(Rule {
@@ -134,16 +120,6 @@ impl Outline {
             offset += entry.size;
         }
         Some(contents)
-    }
-}
-
-fn priority(table: &str, hook: u8) -> i32 {
-    match (table, hook) {
-        ("raw", _) => -300,
-        ("mangle", _) => -150,
-        ("nat", 0 | 3) => -100,
-        ("nat", _) => 100,
-        _ => 0,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The firewall, in nftables and in legacy iptables. It is security policy, and is never changed.
 //!
 //! `nft` and `legacy` read both into one form of `rule`, and `walk` follows imagined packets through it.
+//! `saved` reads the same from a sosreport.
 
 mod bridge;
 mod drops;
@@ -10,13 +11,16 @@ mod nat;
 mod nft;
 mod rule;
 mod ruleset;
+pub mod saved;
 #[cfg(test)]
 mod tests;
+pub mod topology;
 mod walk;
 
 use std::io;
 use std::sync::Arc;
 
+use self::drops::{Drops, Finding};
 use self::nat::Results;
 use self::rule::Rule;
 use self::ruleset::{Ruleset, Table};
@@ -75,27 +79,18 @@ impl Firewall {
         self.ruleset.refresh(view.root, view.netlink)?;
         self.results.refresh(view.root);
         let judge = Judge { view, ruleset: &self.ruleset };
-        let (dropped, doubt) = judge.drops(peers)?;
+        let fetch = |table: &Table, chain: &str| judge.rules(table, chain);
+        let finding = Drops { topology: view, ruleset: &self.ruleset, fetch: &fetch }.find(peers)?;
         let (lost, unfiltered) = match self.ruleset.lacks_nat {
             true => (None, None),
             false => (judge.lost_nat(&self.results)?, judge.bridge_netfilter()?),
         };
-        if (dropped.is_some() || lost.is_some() || unfiltered.is_some())
+        if (matches!(finding, Finding::Dropped(..)) || lost.is_some() || unfiltered.is_some())
             && !self.ruleset.is_current(view.netlink)
         {
             return Err(io::Error::other("the rules changed while they were read"));
         }
-        // The reason is not called unknown here, since that would keep a mended drop open for ever.
-        match doubt {
-            Some(walk::Dropper { table, chain, .. }) => {
-                let why = format!(
-                    "{chain} in the table {} may drop pods' packets, by rules that cannot be judged",
-                    table.name
-                );
-                report.checked.push(Check::new(ROW, Outcome::Unknown, why));
-            }
-            None => conclude(report, ROW, "lets the pods' packets pass", dropped),
-        }
+        conclude_drops(report, finding);
         match self.ruleset.lacks_nat {
             true => report.checked.push(Check::new(
                 NAT_ROW,
@@ -114,8 +109,23 @@ impl Firewall {
     }
 }
 
-/// Reads `bytes` as a rule of nftables and as a legacy table, for the fuzzer.
+fn conclude_drops(report: &mut ProbeReport, finding: Finding) {
+    match finding {
+        Finding::Passes => conclude(report, ROW, "lets the pods' packets pass", None),
+        // The reason is not called unknown here, since that would keep a mended drop open for ever.
+        Finding::Unknown(dropper) => doubt(report, &dropper, "by rules that cannot be judged"),
+        Finding::Dropped(_, fault) => conclude(report, ROW, "", Some(*fault)),
+    }
+}
+
+fn doubt(report: &mut ProbeReport, walk::Dropper { table, chain, .. }: &walk::Dropper, why: &str) {
+    let detail = format!("{chain} in the table {} may drop pods' packets, {why}", table.name);
+    report.checked.push(Check::new(ROW, Outcome::Unknown, detail));
+}
+
+/// Reads `bytes` as a rule of nftables, as a legacy table and as saved output, for the fuzzer.
 pub fn exercise(bytes: &[u8]) {
+    saved::exercise(&String::from_utf8_lossy(bytes));
     let attributes = Attributes(bytes);
     let elements = || attributes.all().filter_map(|(_, element)| nft::Element::parse(Attributes(element)));
     for family in [rule::IPV4, rule::IPV6] {

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use crate::host::netlink::Link;
 use crate::host::netlink::attribute::octets;
 
@@ -10,9 +12,9 @@ pub const IPV6: u8 = 10;
 pub const TCP: u8 = 6;
 pub const UDP: u8 = 17;
 /// The bits of a connection's state, which both backends share.
-const ESTABLISHED: u32 = 2;
-const NEW: u32 = 8;
-const STATUS_DNAT: u32 = 32;
+pub const ESTABLISHED: u32 = 2;
+pub const NEW: u32 = 8;
+pub const STATUS_DNAT: u32 = 32;
 pub const ADDRESS_UNICAST: u32 = 1;
 pub const ADDRESS_LOCAL: u32 = 2;
 const CLIENT_PORT: u16 = 49_731;
@@ -94,11 +96,11 @@ impl Test {
 
     /// Gives nothing if that cannot be told.
     fn matches(&self, packet: &Packet<'_>) -> Option<bool> {
-        let (value, _) = packet.value(self.field).filter(|(_, known)| self.mask & !known == 0)?;
-        Some(
-            self.ranges.iter().any(|(low, high)| (*low..=*high).contains(&(value & self.mask)))
-                != self.is_negated,
-        )
+        let (value, known) = packet.value(self.field)?;
+        let (least, most) = (value & known & self.mask, (value | !known) & self.mask);
+        let is_inside = self.ranges.iter().any(|(low, high)| *low <= least && most <= *high);
+        let is_outside = self.ranges.iter().all(|(low, high)| most < *low || *high < least);
+        (is_inside || is_outside).then_some(is_inside != self.is_negated)
     }
 }
 
@@ -124,8 +126,9 @@ impl Rule {
 /// A packet that is only imagined. Without a link on one side, it is the node's own there.
 #[derive(Clone, Copy, Debug)]
 pub struct Packet<'a> {
-    pub from: IpAddr,
-    pub to: IpAddr,
+    /// A range stands for some address in it, where a copy does not tell which.
+    pub from: IpNet,
+    pub to: IpNet,
     pub protocol: u8,
     /// The server's port.
     pub port: u16,
@@ -138,14 +141,14 @@ pub struct Packet<'a> {
 
 impl<'a> Packet<'a> {
     pub fn new(
-        from: (IpAddr, Option<&'a Link>),
-        to: (IpAddr, Option<&'a Link>),
+        from: (impl Into<IpNet>, Option<&'a Link>),
+        to: (impl Into<IpNet>, Option<&'a Link>),
         (protocol, port): (u8, u16),
     ) -> Self {
         Self {
-            from: from.0,
+            from: from.0.into(),
             input: from.1,
-            to: to.0,
+            to: to.0.into(),
             output: to.1,
             protocol,
             port,
@@ -159,12 +162,13 @@ impl<'a> Packet<'a> {
     }
 
     pub fn family(&self) -> u8 {
-        if self.to.is_ipv4() { IPV4 } else { IPV6 }
+        if self.to.addr().is_ipv4() { IPV4 } else { IPV6 }
     }
 
     /// The field's value, and the mask of the bits of it that are known.
     fn value(&self, field: Field) -> Option<(u128, u128)> {
         let exactly = |bytes: &[u8]| Some((number(bytes), width(bytes.len())));
+        let within = |range: IpNet| Some((number(&octets(range.addr())), number(&octets(range.netmask()))));
         let word = |value: u32| exactly(&value.to_ne_bytes());
         let name =
             |link: Option<&Link>| Some((link.map_or(0, |link| number(link.name.as_bytes())), u128::MAX));
@@ -172,8 +176,8 @@ impl<'a> Packet<'a> {
         let port =
             |is_servers: bool| exactly(&(if is_servers { self.port } else { CLIENT_PORT }).to_be_bytes());
         match (field, self.family()) {
-            (Field::Header(12), IPV4) | (Field::Header(8), IPV6) => exactly(&octets(self.from)),
-            (Field::Header(16), IPV4) | (Field::Header(24), IPV6) => exactly(&octets(self.to)),
+            (Field::Header(12), IPV4) | (Field::Header(8), IPV6) => within(self.from),
+            (Field::Header(16), IPV4) | (Field::Header(24), IPV6) => within(self.to),
             (Field::Header(9), IPV4) | (Field::Header(6), IPV6) | (Field::Protocol, _) => {
                 exactly(&[self.protocol])
             }

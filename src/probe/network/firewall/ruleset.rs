@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::legacy::{self, Outline};
 use super::nft::{self, Element, Set};
 use super::rule::{IPV4, IPV6, Rule};
+use super::walk::{OUTPUT, PREROUTING};
 use crate::host::Root;
 use crate::host::netlink::Netlink;
 use crate::host::netlink::attribute::Attributes;
@@ -18,6 +19,9 @@ use crate::host::netlink::nftables::Object;
 
 /// nftables' family for tables that see both IPv4 and IPv6.
 pub const INET: u8 = 1;
+pub const IPTABLES_TABLES: [&str; 5] = ["filter", "mangle", "raw", "nat", "security"];
+/// iptables names its chains after the hooks, which are here in the order of their numbers.
+pub const IPTABLES_CHAINS: [&str; 5] = ["PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"];
 /// The starts of chains' names that show which programs write rules here.
 const LANDMARKS: [&str; 7] =
     ["KUBE-SERVICES", "FLANNEL-", "cali-", "CILIUM_", "DOCKER", "ufw", "FORWARD_direct"];
@@ -35,6 +39,13 @@ pub struct Table {
     pub name: String,
 }
 
+impl Table {
+    /// Whether it has the family and the name of one of iptables' tables.
+    pub fn is_of_iptables(&self) -> bool {
+        self.family != INET && IPTABLES_TABLES.contains(&self.name.as_str())
+    }
+}
+
 /// A chain that one of the kernel's hooks calls.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Base {
@@ -47,6 +58,35 @@ pub struct Base {
     pub drops: bool,
 }
 
+impl Base {
+    /// Gives nothing unless `chain` is one of iptables' own.
+    pub fn of_iptables(table: &Table, chain: &str, drops: bool) -> Option<Self> {
+        let (hook, _) = (0..).zip(IPTABLES_CHAINS).find(|(_, name)| *name == chain)?;
+        let priority = match (table.name.as_str(), hook) {
+            ("raw", _) => -300,
+            ("mangle", _) => -150,
+            ("nat", PREROUTING | OUTPUT) => -100,
+            ("nat", _) => 100,
+            _ => 0,
+        };
+        Some(Self {
+            table: table.clone(),
+            chain: chain.into(),
+            hook,
+            priority,
+            is_nat: table.name == "nat",
+            drops,
+        })
+    }
+}
+
+/// A table that has been read as a whole.
+pub struct Contents {
+    pub table: Table,
+    pub bases: Vec<Base>,
+    pub chains: BTreeMap<String, Vec<Rule>>,
+}
+
 type ChainName = (Table, String);
 
 /// The chains of nftables, or those of one legacy table.
@@ -57,6 +97,20 @@ struct Chains {
     rules: RefCell<BTreeMap<ChainName, Arc<[Rule]>>>,
 }
 
+impl Chains {
+    fn of(tables: impl IntoIterator<Item = Contents>) -> Self {
+        let mut all = Self::default();
+        for Contents { table, bases, chains } in tables {
+            all.bases.extend(bases);
+            all.landmarks.extend(chains.keys().filter_map(|chain| landmark(chain.as_bytes())));
+            // kube-proxy has a chain for each endpoint, and none of our packets goes to a Service.
+            let wanted = chains.into_iter().filter(|(chain, _)| !chain.starts_with("KUBE-SEP-"));
+            all.rules.get_mut().extend(wanted.map(|(chain, rules)| ((table.clone(), chain), rules.into())));
+        }
+        all
+    }
+}
+
 #[derive(Default)]
 pub struct Ruleset {
     generation: Option<u32>,
@@ -64,9 +118,15 @@ pub struct Ruleset {
     legacy: Vec<(Outline, Instant, Chains)>,
     /// Whether a legacy nat table has been left unread for its size.
     pub lacks_nat: bool,
+    /// Whether it was read from saved output, which does not tell the backend of iptables.
+    pub is_saved: bool,
 }
 
 impl Ruleset {
+    pub fn saved(tables: Vec<Contents>) -> Self {
+        Self { nft: Chains::of(tables), is_saved: true, ..Self::default() }
+    }
+
     /// Reads again whatever may have changed, and says whether anything has.
     pub fn refresh(&mut self, root: &Root, netlink: Netlink) -> io::Result<bool> {
         let generation = generation(root, netlink)?;
@@ -84,7 +144,7 @@ impl Ruleset {
             self.legacy.push(match known.map(|index| earlier.swap_remove(index)) {
                 Some(known) if outline.size() > SMALL_TABLE_BYTES && known.1.elapsed() < MAX_AGE => known,
                 known => {
-                    let chains = read_legacy(&outline)?;
+                    let chains = Chains::of([outline.read()?]);
                     has_changed |= known.is_none_or(|(_, _, known)| known != chains);
                     (outline, Instant::now(), chains)
                 }
@@ -117,9 +177,14 @@ impl Ruleset {
         self.backend(is_legacy).any(|chains| chains.landmarks.contains(landmark))
     }
 
-    pub fn rules(&self, netlink: Netlink, table: &Table, chain: &str) -> io::Result<Arc<[Rule]>> {
+    /// The rules of a chain that has been read already.
+    pub fn known_rules(&self, table: &Table, chain: &str) -> Option<Arc<[Rule]>> {
         let key = (table.clone(), chain.to_owned());
-        let known = self.backend(table.is_legacy).find_map(|chains| chains.rules.borrow().get(&key).cloned());
+        self.backend(table.is_legacy).find_map(|chains| chains.rules.borrow().get(&key).cloned())
+    }
+
+    pub fn rules(&self, netlink: Netlink, table: &Table, chain: &str) -> io::Result<Arc<[Rule]>> {
+        let known = self.known_rules(table, chain);
         if known.is_some() || table.is_legacy {
             return Ok(known.unwrap_or_default());
         }
@@ -133,7 +198,7 @@ impl Ruleset {
             .zip(listed)
             .flat_map(|(number, rules)| rules.into_iter().map(move |it| Rule { number, ..it }));
         let rules: Arc<[Rule]> = numbered.collect();
-        self.nft.rules.borrow_mut().insert(key, rules.clone());
+        self.nft.rules.borrow_mut().insert((table.clone(), chain.into()), rules.clone());
         Ok(rules)
     }
 }
@@ -192,13 +257,4 @@ fn read_set(netlink: Netlink, table: &Table, name: &str) -> Option<Set> {
         Some(list.nested(3).all().map(|(_, element)| Element::parse(Attributes(element))).collect::<Vec<_>>())
     });
     Some(Set { elements: lists.ok()?.into_iter().flatten().collect::<Option<_>>()? })
-}
-
-fn read_legacy(outline: &Outline) -> io::Result<Chains> {
-    let legacy::Contents { table, bases, chains } = outline.read()?;
-    let landmarks = chains.keys().filter_map(|chain| landmark(chain.as_bytes())).collect();
-    // kube-proxy has a chain for each endpoint, and none of our packets goes to a Service.
-    let wanted = chains.into_iter().filter(|(chain, _)| !chain.starts_with("KUBE-SEP-"));
-    let rules = wanted.map(|(chain, rules)| ((table.clone(), chain), rules.into())).collect();
-    Ok(Chains { bases, landmarks, rules: RefCell::new(rules) })
 }

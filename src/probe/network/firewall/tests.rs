@@ -1,5 +1,6 @@
 //! The lab's tests cover the reading of real rules. These cover what is made of them.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::rule::*;
@@ -12,7 +13,7 @@ type Rules = Vec<(Vec<Test>, Action)>;
 fn walk(policy_drops: bool, chains: &[(&str, Rules)]) -> Fates {
     let link = |name: &str| Link { name: name.into(), ..Link::default() };
     let (bridge, uplink) = (link("cni0"), link("eth0"));
-    let (pod, far) = ([10, 244, 0, 9].into(), [192, 0, 2, 1].into());
+    let (pod, far) = (IpAddr::from([10, 244, 0, 9]), IpAddr::from([192, 0, 2, 1]));
     let mut packet = Packet::new((pod, Some(&bridge)), (far, Some(&uplink)), (TCP, 443));
     let table = Table { is_legacy: false, family: IPV4, name: "filter".into() };
     let base = Base {

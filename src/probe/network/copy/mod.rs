@@ -1,63 +1,24 @@
-//! Judges what a sosreport holds of the pod network: its sysctls, and the saved output of `ip`.
+//! Judges what a sosreport holds of the pod network: its sysctls, and the saved output of `ip` and the firewall.
 //!
 //! A copy shows no processes, so a pod's veth that has a carrier stands for a live pod.
 
-use super::addon::{AddOn, Datapath};
+mod links;
+mod topology;
+
+use self::links::Saved;
+use self::topology::SavedTopology;
+use super::addon::Datapath;
 use super::tables::Tables;
 use super::tunnel::VXLAN_OVERHEAD;
-use super::{LINK_BROKEN, ROUTE_BROKEN, ROW, TUNNEL_BROKEN, addon_of, conclude, forwarding, mtu};
+use super::{LINK_BROKEN, ROUTE_BROKEN, ROW, TUNNEL_BROKEN, addon_of, conclude, firewall, forwarding, mtu};
 use crate::host::{Root, Snapshot};
 use crate::model::variant::{pod_mtu_too_large, pod_route_broken};
 use crate::model::{Check, Fault, Outcome, ProbeReport, Severity};
 
 const ADDRESSES: &str = "/sos_commands/networking/ip_-d_address";
 const ROUTES: &str = "/sos_commands/networking/ip_route_show_table_all";
+const FORWARDING_ENTRIES: &str = "/sos_commands/networking/bridge_-s_-s_-d_-t_fdb_show";
 const MAX_BYTES: usize = 8 << 20;
-/// Calico, AWS and Azure start the names of their pods' veths so.
-const ROUTED_VETHS: [&str; 3] = ["cali", "eni", "azv"];
-
-/// One link in the output of `ip -d address`, with the lines below it.
-struct Saved<'a> {
-    name: &'a str,
-    words: Vec<&'a str>,
-}
-
-impl<'a> Saved<'a> {
-    fn all(text: &'a str) -> Vec<Self> {
-        let mut links = Vec::<Self>::new();
-        for line in text.lines() {
-            let mut words = line.split_whitespace();
-            if line.starts_with(|first: char| first.is_ascii_digit()) {
-                let name = words.nth(1).unwrap_or_default().trim_end_matches(':');
-                links.push(Self { name: name.split('@').next().unwrap_or(name), words: words.collect() });
-            } else if let Some(link) = links.last_mut() {
-                link.words.extend(words);
-            }
-        }
-        links
-    }
-
-    fn has_flag(&self, flag: &str) -> bool {
-        self.words.first().is_some_and(|flags| flags.split(['<', ',', '>']).any(|own| own == flag))
-    }
-
-    fn after(&self, key: &str) -> Option<&'a str> {
-        self.words.iter().skip_while(|word| **word != key).nth(1).copied()
-    }
-
-    fn mtu(&self) -> Option<u32> {
-        self.after("mtu")?.parse().ok()
-    }
-
-    /// The link through which the node reaches the pod, if this is a live pod's veth.
-    fn home(&self, addon: &AddOn) -> Option<&'a str> {
-        (self.words.contains(&"veth") && self.has_flag("LOWER_UP")).then_some(())?;
-        match &addon.bridge {
-            Some(bridge) => self.after("master").filter(|master| master == bridge),
-            None => ROUTED_VETHS.iter().any(|start| self.name.starts_with(start)).then_some(self.name),
-        }
-    }
-}
 
 pub fn judge(node: &Snapshot, report: &mut ProbeReport) {
     let root = &node.root;
@@ -73,13 +34,15 @@ pub fn judge(node: &Snapshot, report: &mut ProbeReport) {
             let links = Saved::all(&addresses);
             let mut homes: Vec<_> = links.iter().filter_map(|link| link.home(&addon)).collect();
             let pods = homes.len();
-            row(
-                Outcome::Found,
-                &format!("{}, pods' links: {pods}; a copy's firewall is not judged", addon.name),
-            );
+            row(Outcome::Found, &format!("{}, pods' links: {pods}", addon.name));
             homes.dedup();
             if pods > 0 {
-                check_path(root, &links, &homes, read(ROUTES).as_deref(), report);
+                let routes = read(ROUTES);
+                check_path(root, &links, &homes, routes.as_deref(), report);
+                let topology =
+                    SavedTopology::new(node, &links, &homes, routes.as_deref().unwrap_or_default());
+                let entries = read(FORWARDING_ENTRIES).filter(|_| addon.flannel_lease.is_some());
+                firewall::saved::judge(&topology, &topology.peers(&entries.unwrap_or_default()), report);
             }
         }
         Ok(addon) => row(Outcome::Unknown, &format!("{} cannot be judged from a copy", addon.name)),
