@@ -21,6 +21,8 @@ copy() { rm "$BIN/$1" && cp "/usr/lib/cni/$1" "$BIN/"; }
 plugin() { rm -f "$BIN/$1" && printf '%b\n' "$2" >"$BIN/$1" && chmod 755 "$BIN/$1"; }
 patch() { copy "$1" && printf '%b' "$3" | dd "of=$BIN/$1" bs=1 "seek=$2" conv=notrunc status=none; }
 
+uninstall_nft() { mv /usr/sbin/nft /root/nft; }
+
 lease() {
     mkdir -p /var/lib/cni/networks/lab
     for host in $(seq "$1" "$2"); do printf 'gone\r\neth0' >"/var/lib/cni/networks/lab/10.244.0.$host"; done
@@ -44,6 +46,7 @@ restore() {
     if mountpoint -q "$BIN"; then umount -l "$BIN"; fi
     discard "$BIN"
     mkdir "$BIN" && ln -s /usr/lib/cni/* "$BIN"
+    if [[ -e /root/nft ]]; then mv /root/nft /usr/sbin/; fi
     await_last_pod
     discard /var/lib/cni/networks
     if [[ -e /sys/class/net/cni0 ]]; then ip link delete cni0; fi
