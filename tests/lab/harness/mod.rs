@@ -49,3 +49,12 @@ pub fn wait_for<T>(what: &str, timeout: Duration, mut find: impl FnMut() -> Opti
 pub fn wait_until(what: &str, timeout: Duration, mut condition: impl FnMut() -> bool) {
     wait_for(what, timeout, || condition().then_some(()));
 }
+
+/// The commands of a problem's advice that start with one of `starts`, as a script.
+pub fn advised(problem: &nodehound::model::Problem, starts: &[&str]) -> String {
+    let commands = problem.advice.lines().filter_map(|line| line.strip_prefix("$ "));
+    commands
+        .filter(|command| starts.iter().any(|start| command.starts_with(start)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}

@@ -5,7 +5,7 @@ use std::time::Instant;
 use nodehound::model::{Problem, Severity};
 
 use super::{UNPINNED, announced, wait_for_traffic};
-use crate::harness::{Cluster, Node, PATIENCE, wait_for, wait_until};
+use crate::harness::{Cluster, Node, PATIENCE, advised, wait_for, wait_until};
 use crate::network::copies;
 
 /// A script that breaks worker129, the reason, a part of its summary, and a script that mends it.
@@ -68,8 +68,7 @@ pub fn each_gives_one_cause(cluster: &Cluster, cases: &[Case]) {
         assert_eq!(copies::disagreement(broken, "nft", std::slice::from_ref(&problem)), None, "{stage}");
         wait_until("a condition", PATIENCE, || !true_conditions(cluster, broken).is_empty());
         assert_eq!(others.map(|node| true_conditions(cluster, node)), ["", ""], "{stage}");
-        let advised = problem.advice.lines().filter(|line| line.starts_with(mend)).map(|line| &line[2..]);
-        let script = if mend.starts_with('$') { advised.collect::<Vec<_>>().join("\n") } else { mend.into() };
+        let script = mend.strip_prefix("$ ").map_or(mend.into(), |start| advised(&problem, &[start]));
         (if script.starts_with("kubectl") { &cluster.master127 } else { broken }).sh(&script);
         wait_for_recovery(cluster);
         assert_eq!(others.map(announced), before, "{stage}");

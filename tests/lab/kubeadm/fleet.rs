@@ -1,9 +1,7 @@
 //! `fleet` shows each node's problems through the API server alone.
 
-use nodehound::model::Problem;
-
 use super::{UNPINNED, wait_for_traffic};
-use crate::harness::{Cluster, PATIENCE, wait_for};
+use crate::harness::{Cluster, PATIENCE, advised, wait_for};
 
 pub fn shows_a_dead_kubelet_and_an_unpinned_name(cluster: &Cluster) {
     cluster.worker129.sh("systemctl stop kubelet");
@@ -16,10 +14,7 @@ pub fn shows_a_dead_kubelet_and_an_unpinned_name(cluster: &Cluster) {
     assert!(unpinned.advice.contains("hostnamectl set-hostname worker128"), "{}", unpinned.advice);
     eprintln!("{}", cluster.master127.try_sh("nodehound fleet").stdout);
 
-    let commands = |problem: &Problem| {
-        problem.advice.lines().filter_map(|line| line.strip_prefix("$ ")).collect::<Vec<_>>().join("\n")
-    };
-    cluster.worker129.sh(&commands(&stopped));
+    cluster.worker129.sh(&advised(&stopped, &[""]));
     cluster.worker129.wait_for_no_problems();
     wait_for_traffic(cluster);
 }

@@ -3,7 +3,7 @@
 use nodehound::model::ChangeKind::Fixed;
 
 use super::wait_for_traffic;
-use crate::harness::Cluster;
+use crate::harness::{Cluster, advised};
 
 pub fn reverse_dns_renames_a_node_at_its_reboot(cluster: &Cluster) {
     let node = &cluster.worker128;
@@ -13,10 +13,7 @@ pub fn reverse_dns_renames_a_node_at_its_reboot(cluster: &Cluster) {
     let drift = node.wait_for_problem("HostnameDrift");
     assert!(drift.summary.contains("worker128.example.com"), "{}", drift.summary);
 
-    let advised = drift.advice.lines().filter_map(|line| line.strip_prefix("$ "));
-    let mends =
-        advised.filter(|command| command.starts_with("hostnamectl") || command.starts_with("systemctl"));
-    node.sh(&mends.collect::<Vec<_>>().join("\n"));
+    node.sh(&advised(&drift, &["hostnamectl", "systemctl"]));
     node.wait_for_no_problems();
 
     // With the repair on, the next boot under the wrong name ends before the kubelet has seen it.
