@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::Archive;
-use crate::host::{Snapshot, is_absent};
+use crate::host::{SYSCTL_DIR, SYSCTL_FILE, Snapshot, is_absent};
 use crate::text::mask_values;
 
 const MAX_FILES: usize = 200;
 const MAX_FILE_BYTES: usize = 256 << 10;
 const CNI_EXTENSIONS: [&str; 3] = ["conf", "conflist", "json"];
-const DIRECTORIES: [&str; 3] = ["/etc/nodehound/config.d", "/etc/sysctl.d", "/etc/NetworkManager/conf.d"];
-const FILES: [&str; 3] = ["/etc/nodehound/config.toml", "/etc/sysctl.conf", "/run/flannel/subnet.env"];
+const DIRECTORIES: [&str; 3] = ["/etc/nodehound/config.d", SYSCTL_DIR, "/etc/NetworkManager/conf.d"];
+const FILES: [&str; 3] = ["/etc/nodehound/config.toml", SYSCTL_FILE, "/run/flannel/subnet.env"];
 /// These have no keys to mask by, and no place for a secret but a comment or a mount's named option.
 const TABLES: [&str; 6] =
     ["/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/fstab", "/proc/swaps", "/proc/modules"];

@@ -36,3 +36,7 @@ pub use snapshot::Snapshot;
 pub use vocabulary::vocabulary;
 pub use wait::wait_until;
 pub use watch::{Wake, Waker, Watcher};
+
+/// Where an operator sets sysctls for the next boot.
+pub const SYSCTL_DIR: &str = "/etc/sysctl.d";
+pub const SYSCTL_FILE: &str = "/etc/sysctl.conf";

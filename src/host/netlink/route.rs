@@ -41,8 +41,13 @@ impl Netlink {
 
     /// Holds only the wanted routes in memory, however many the node has.
     pub fn routes_where(self, is_wanted: impl Fn(&Route) -> bool) -> io::Result<Vec<Route>> {
+        self.of_routes(|route| Some(route).filter(&is_wanted))
+    }
+
+    /// Holds only what `take` makes of each route.
+    pub fn of_routes<T>(self, take: impl Fn(Route) -> Option<T>) -> io::Result<Vec<T>> {
         self.dump(RTM_GETROUTE, &RouteHeader::default(), |payload| {
-            Ok(parse(&RouteHeader::parse(payload)?, payload).filter(&is_wanted))
+            Ok(parse(&RouteHeader::parse(payload)?, payload).and_then(&take))
         })
     }
 }

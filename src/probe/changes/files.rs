@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::hostname::{self, STATIC_FILE};
-use crate::host::{Root, Snapshot, is_absent};
+use crate::host::{Root, SYSCTL_DIR, SYSCTL_FILE, Snapshot, is_absent};
 use crate::model::{Condition, Mark, MarkKind};
 use crate::text::{clean_line, counted, diff, mask_values, sha256};
 
@@ -18,8 +18,6 @@ const MAX_PLUGINS: usize = 200;
 /// The edit of a larger file is marked without a diff, since every text is kept in the checkpoint.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_HASHED_BYTES: usize = 4 << 20;
-const SYSCTL_DIR: &str = "/etc/sysctl.d";
-const SYSCTL_FILE: &str = "/etc/sysctl.conf";
 const CNI_EXTENSIONS: [&str; 3] = ["conf", "conflist", "json"];
 
 #[derive(Default, Serialize, Deserialize)]

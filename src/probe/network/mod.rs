@@ -35,7 +35,7 @@ use self::tables::Tables;
 use self::view::View;
 use super::{Look, Next, Probe, ProbeKind, cni};
 use crate::host::netlink::Netlink;
-use crate::host::{Root, Snapshot};
+use crate::host::{Root, SYSCTL_DIR, Snapshot};
 use crate::model::{Check, Fault, Outcome, ProbeReport, Scope, Severity, Wait};
 
 const FORWARDING_OFF: &str = "PodForwardingOff";
@@ -105,7 +105,7 @@ impl Probe for NetworkProbe {
         if !node.layout.kubelet.installed {
             return Next::default();
         }
-        let watch = vec![node.layout.cni.conf_dir.clone(), "/etc/sysctl.d".into()];
+        let watch = vec![node.layout.cni.conf_dir.clone(), SYSCTL_DIR.into()];
         let Some(netlink) = Netlink::of(&node.root) else {
             copy::judge(node, report);
             return Next { watch, ..Next::default() };

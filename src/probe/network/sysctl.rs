@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::host::Root;
+use crate::host::{Root, SYSCTL_DIR, SYSCTL_FILE};
 
 /// A file hides those of the same name in the later directories.
 const DIRECTORIES: [&str; 5] =
-    ["/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d"];
+    [SYSCTL_DIR, "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d"];
 const MAX_FILES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub fn configured(root: &Root, paths: &[&str]) -> Option<Setting> {
         }
     }
     let keys: Vec<_> = paths.iter().flat_map(|path| [key(path), format!("net/{path}")]).collect();
-    let mut files = files.into_values().chain([PathBuf::from("/etc/sysctl.conf")]);
+    let mut files = files.into_values().chain([PathBuf::from(SYSCTL_FILE)]);
     let last_in = |file: PathBuf| {
         let text = root.read_text(&file).ok()?;
         let settings = text.lines().enumerate().filter_map(|(index, line)| {

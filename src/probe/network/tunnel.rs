@@ -1,6 +1,5 @@
 //! The add-on's tunnels, and the three entries that flannel's VXLAN needs for each peer.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
@@ -40,13 +39,11 @@ pub fn has_routes(view: &View<'_>, tunnel: &Link) -> bool {
 
 /// The next hops of the routes through a tunnel.
 pub fn gateways(netlink: Netlink, tunnel: &Link) -> io::Result<BTreeSet<IpAddr>> {
-    let found = RefCell::new(Vec::new());
-    netlink.routes_where(|route| {
+    let gateways = netlink.of_routes(|route| {
         let hops = route.next_hops.iter().filter(|hop| route.is_unicast && hop.link == tunnel.index);
-        found.borrow_mut().extend(hops.filter_map(|hop| hop.gateway));
-        false
+        Some(hops.filter_map(|hop| hop.gateway).collect::<Vec<_>>()).filter(|gateways| !gateways.is_empty())
     })?;
-    Ok(found.into_inner().into_iter().collect())
+    Ok(gateways.into_iter().flatten().collect())
 }
 
 /// A peer that flannel's VXLAN reaches.

@@ -7,6 +7,7 @@ use super::Question;
 use super::boot::Boot;
 use super::findings::{KUBELET, LOST, Verdict, fault, unknown};
 use crate::config::{Distribution, RuntimeKind};
+use crate::host::SYSCTL_DIR;
 use crate::host::discover::{KubeletSettings, assignments};
 use crate::model::Severity;
 use crate::model::variant::{kernel_setting_lost_at_boot, kubelet_would_not_start};
@@ -79,7 +80,7 @@ pub fn protected(question: &Question<'_>, settings: &KubeletSettings<'_>, boot: 
                 if !boot.starts("systemd-sysctl.service") || boot.starts("tuned.service") {
                     return unknown(format!("no file of sysctl.d sets {key}, but something else may"));
                 }
-                question.must_see("/etc/sysctl.d".as_ref())?;
+                question.must_see(SYSCTL_DIR.as_ref())?;
                 "no file of sysctl.d sets it".into()
             }
             _ => continue,
