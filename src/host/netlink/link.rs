@@ -7,9 +7,9 @@ use netlink_packet_core::{DecodeError, Emitable, NlasIterator, parse_u32};
 use netlink_packet_route::link::{LinkFlags, LinkHeader};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use nix::libc::{
-    IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_INFO_SLAVE_DATA, IFLA_INFO_SLAVE_KIND,
-    IFLA_LINK, IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU, IFLA_TARGET_NETNSID, RTM_GETLINK,
-    RTM_GETNSID,
+    IFLA_ADDRESS, IFLA_EXT_MASK, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_INFO_SLAVE_DATA,
+    IFLA_INFO_SLAVE_KIND, IFLA_LINK, IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU,
+    IFLA_TARGET_NETNSID, RTM_GETLINK, RTM_GETNSID,
 };
 
 use super::attribute::Attributes;
@@ -23,6 +23,7 @@ const IFLA_BR_NF_CALL_IPTABLES: u16 = 36;
 const IFLA_BRPORT_STATE: u16 = 1;
 const BR_STATE_DISABLED: u8 = 0;
 const BR_STATE_BLOCKING: u8 = 4;
+const RTEXT_FILTER_SKIP_STATS: u32 = 8;
 const NETNSA_NSID: u16 = 1;
 const NETNSA_PID: u16 = 2;
 
@@ -65,14 +66,14 @@ pub struct Vxlan {
 
 impl Netlink {
     pub fn links(self) -> io::Result<Vec<Link>> {
-        self.dump(RTM_GETLINK, &LinkHeader::default(), |payload| parse(payload).map(Some))
+        self.dump_from(NETLINK_ROUTE, RTM_GETLINK, &request(0), |payload| parse(payload).map(Some))
     }
 
     pub fn link(self, name: &str) -> io::Result<Option<Link>> {
         if name.is_empty() || name.len() >= nix::libc::IFNAMSIZ || name.contains('\0') {
             return Ok(None);
         }
-        let mut request = emit(&LinkHeader::default());
+        let mut request = request(0);
         attribute::push(&mut request, IFLA_IFNAME, &[name.as_bytes(), b"\0"].concat());
         match self.get(NETLINK_ROUTE, RTM_GETLINK, &request) {
             Err(error) if error.raw_os_error() == Some(nix::libc::ENODEV) => Ok(None),
@@ -82,7 +83,7 @@ impl Netlink {
 
     /// The other end of a veth. This takes `CAP_NET_ADMIN`.
     pub fn peer_link(self, peer: Peer) -> io::Result<Link> {
-        let mut request = emit(&LinkHeader { index: peer.index, ..LinkHeader::default() });
+        let mut request = request(peer.index);
         attribute::push(&mut request, IFLA_TARGET_NETNSID, &peer.namespace.to_ne_bytes());
         let link = parse(&self.get(NETLINK_ROUTE, RTM_GETLINK, &request)?).map_err(io::Error::other)?;
         // Linux before 4.15 ignores the namespace, and answers with a link of the node's.
@@ -96,6 +97,13 @@ impl Netlink {
         let answer = self.get(NETLINK_ROUTE, RTM_GETNSID, &request)?;
         Ok(Attributes::after(4, &answer).u32(NETNSA_NSID).filter(|id| *id != u32::MAX))
     }
+}
+
+/// It asks for no statistics of IPv6, which the kernel would add up over every CPU for each link.
+fn request(index: u32) -> Vec<u8> {
+    let mut request = emit(&LinkHeader { index, ..LinkHeader::default() });
+    attribute::push(&mut request, IFLA_EXT_MASK, &RTEXT_FILTER_SKIP_STATS.to_ne_bytes());
+    request
 }
 
 /// The crate's `LinkMessage` would bring the parsers of every kind of link into the binary, and would

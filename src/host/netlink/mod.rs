@@ -15,17 +15,18 @@ mod tests;
 mod verdict;
 
 use std::cell::Cell;
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use netlink_packet_core::{
-    DecodeError, Emitable, NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
+    DecodeError, Emitable, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
     NetlinkBuffer, NetlinkHeader,
 };
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_ROUTE;
-use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::socket::setsockopt;
+use nix::sys::socket::sockopt::ReceiveTimeout;
+use nix::sys::time::TimeVal;
 
 pub use self::address::Address;
 pub use self::link::{Link, Peer, Vxlan};
@@ -36,7 +37,7 @@ pub use self::rule::{PolicyRule, RuleAction};
 pub use self::verdict::{Query, Way};
 use super::{Root, process};
 
-const TIMEOUT_MILLIS: u16 = 2000;
+const TIMEOUT: TimeVal = TimeVal::new(2, 0);
 /// The kernel fills no more than 32 KiB at once.
 const DATAGRAM_BYTES: usize = 64 << 10;
 /// A node with a full BGP table has far more routes than are worth holding in memory.
@@ -103,7 +104,7 @@ impl Netlink {
     /// Asks for one object, and gives the answer's payload.
     fn get(self, protocol: isize, kind: u16, request: &[u8]) -> io::Result<Vec<u8>> {
         let mut answer = Vec::new();
-        exchange(protocol, kind, NLM_F_ACK, request, &mut |payload| {
+        exchange(protocol, kind, 0, request, &mut |payload| {
             answer = payload.to_vec();
             Ok(())
         })?;
@@ -123,6 +124,12 @@ thread_local! {
     static IDLE: Cell<Option<(isize, Socket, Vec<u8>)>> = const { Cell::new(None) };
 }
 
+fn open(protocol: isize) -> io::Result<Socket> {
+    let socket = Socket::new(protocol)?;
+    setsockopt(&socket, ReceiveTimeout, &TIMEOUT)?;
+    Ok(socket)
+}
+
 fn exchange(
     protocol: isize,
     kind: u16,
@@ -135,32 +142,37 @@ fn exchange(
         ((header.buffer_len() + request.len()) as u32, kind, NLM_F_REQUEST | flags);
     let (socket, mut buffer) = match IDLE.take().filter(|(known, ..)| *known == protocol) {
         Some((_, socket, buffer)) => (socket, buffer),
-        None => (Socket::new(protocol)?, Vec::with_capacity(DATAGRAM_BYTES)),
+        None => (open(protocol)?, Vec::with_capacity(DATAGRAM_BYTES)),
     };
     socket.send(&[&emit(&header), request].concat(), 0)?;
     loop {
-        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], TIMEOUT_MILLIS)? == 0 {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
         buffer.clear();
-        socket.recv(&mut buffer, 0)?;
+        socket.recv(&mut buffer, 0).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
+            _ => error,
+        })?;
         let mut rest = buffer.as_slice();
         while !rest.is_empty() {
             let message = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
-            let (length, flags) = (message.length() as usize, message.flags());
+            let length = message.length() as usize;
             let payload = rest.get(header.buffer_len()..length).ok_or(io::ErrorKind::InvalidData)?;
-            match message.message_type() {
-                _ if flags & NLM_F_DUMP_INTR != 0 => return Err(io::ErrorKind::Interrupted.into()),
+            let is_last = match message.message_type() {
+                _ if message.flags() & NLM_F_DUMP_INTR != 0 => return Err(io::ErrorKind::Interrupted.into()),
                 // Both start with 0 or a negated error number.
                 NLMSG_DONE | NLMSG_ERROR => match payload.first_chunk().map(|code| i32::from_ne_bytes(*code))
                 {
                     Some(code @ ..0) => return Err(io::Error::from_raw_os_error(code.saturating_neg())),
-                    _ => {
-                        IDLE.set(Some((protocol, socket, buffer)));
-                        return Ok(());
-                    }
+                    _ => true,
                 },
-                _ => take(payload)?,
+                _ => {
+                    take(payload)?;
+                    // Any request but a dump has one answer, and an acknowledgement would double its cost.
+                    flags & NLM_F_DUMP == 0
+                }
+            };
+            if is_last {
+                IDLE.set(Some((protocol, socket, buffer)));
+                return Ok(());
             }
             rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         }

@@ -89,7 +89,7 @@ impl<'a> View<'a> {
         }
         let namespace = self.netlink.namespace_of(pod.pid).ok().flatten();
         let leads_there =
-            |link: &&Link| is_pod_veth(link) && link.peer.map(|peer| peer.namespace) == namespace;
+            |link: &&Link| link.peer.map(|peer| peer.namespace) == namespace && is_pod_veth(link);
         // The cluster's network is set up before any that Multus adds, so its link has the lowest index.
         // AWS routes a pod with security groups of its own through a VLAN, apart from the node.
         let veth = self.links.values().find(leads_there).filter(|link| !link.name.starts_with("vlan"));
