@@ -3,11 +3,13 @@
 use std::io;
 use std::net::IpAddr;
 
+use netlink_packet_route::AddressFamily;
+use netlink_packet_route::link::LinkHeader;
 use netlink_sys::protocols::NETLINK_ROUTE;
-use nix::libc::{AF_BRIDGE, AF_UNSPEC, NDA_DST, NDA_LLADDR, NUD_PERMANENT, RTM_GETNEIGH};
+use nix::libc::{NDA_DST, NDA_LLADDR, NUD_PERMANENT, RTM_GETNEIGH};
 
-use super::Netlink;
 use super::attribute::Attributes;
+use super::{Netlink, emit};
 
 /// The size of `struct ndmsg`.
 const HEADER_BYTES: usize = 12;
@@ -23,17 +25,18 @@ pub struct Neighbour {
 impl Netlink {
     /// The resolved neighbours on a link, of both families.
     pub fn neighbours(self, link: u32) -> io::Result<Vec<Neighbour>> {
-        self.entries(AF_UNSPEC as u8, link)
+        self.entries(&[0; HEADER_BYTES], link)
     }
 
     pub fn forwarding_entries(self, tunnel: u32) -> io::Result<Vec<Neighbour>> {
-        self.entries(AF_BRIDGE as u8, tunnel)
+        // With a link's header the kernel lists only that link, and not also each port of the pods' bridge.
+        let request =
+            LinkHeader { interface_family: AddressFamily::Bridge, index: tunnel, ..LinkHeader::default() };
+        self.entries(&emit(&request), tunnel)
     }
 
-    fn entries(self, family: u8, link: u32) -> io::Result<Vec<Neighbour>> {
-        let mut request = [0; HEADER_BYTES];
-        request[0] = family;
-        self.dump_from(NETLINK_ROUTE, RTM_GETNEIGH, &request, |payload| Ok(parse(payload, link)))
+    fn entries(self, request: &[u8], link: u32) -> io::Result<Vec<Neighbour>> {
+        self.dump_from(NETLINK_ROUTE, RTM_GETNEIGH, request, |payload| Ok(parse(payload, link)))
     }
 }
 

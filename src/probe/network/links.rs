@@ -40,11 +40,10 @@ pub fn check(view: &View<'_>, attached: &Attached) -> Option<Fault> {
 
 /// A pod from the time of another config has a way of its own, and needs no place on today's bridge.
 fn is_astray(view: &View<'_>, attached: &Attached, veth: &Link, bridge: &str) -> bool {
-    let way = attached.pod.addresses.first().and_then(|to| view.netlink.way(Query::to(*to)).ok()?);
-    let (wanted, taken) = (view.named(bridge).map(|link| link.index), way.map(|way| way.link));
+    let taken = || Some(view.netlink.way(Query::to(*attached.pod.addresses.first()?)).ok()??.link);
     match veth.master {
-        None => taken != Some(veth.index),
-        Some(master) => wanted.is_some_and(|wanted| wanted != master && taken == Some(wanted)),
+        None => taken() != Some(veth.index),
+        Some(master) => view.named(bridge).is_some_and(|it| it.index != master && taken() == Some(it.index)),
     }
 }
 
