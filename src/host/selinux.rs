@@ -170,6 +170,7 @@ mod tests {
 
     #[test]
     fn only_a_live_node_enforces() {
+        assert_eq!(is_enforcing(&Scratch::stopped("kubeadm").root), None);
         let node = enforcing();
         assert_eq!(is_enforcing(&node.root), Some(true));
         assert_eq!(is_enforcing(&Root::at(node.root.dir(), false).unwrap()), None);
