@@ -28,7 +28,7 @@ struct Urgent {
     cursors: Vec<u64>,
     memories: BTreeMap<String, Arc<serde_json::Value>>,
     paused: bool,
-    imported_transitions: u64,
+    imported_urgent_changes: u64,
 }
 
 pub struct Publisher {
@@ -113,7 +113,7 @@ impl Publisher {
             cursors: without_own.map(|(kind, _)| state.outbox.cursor(kind.name)).collect(),
             memories: state.memories.clone(),
             paused: state.paused,
-            imported_transitions: state.npd.transitions,
+            imported_urgent_changes: state.npd.urgent_changes,
         };
         let period = if state.npd.findings == self.saved_findings { SAVE_EVERY } else { SAVE_FINDINGS_EVERY };
         let is_due = self.saved.as_ref().is_none_or(|(last, at)| *last != urgent || at.elapsed() >= period);

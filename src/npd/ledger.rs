@@ -24,7 +24,7 @@ pub struct Ledger {
     /// This rises with what must be saved at once: a change of a condition, and the first place in a file,
     /// without which the file would be lost if it were rotated after a crash.
     #[serde(skip)]
-    pub transitions: u64,
+    pub urgent_changes: u64,
     /// This rises with each finding, which may wait a little.
     #[serde(skip)]
     pub findings: u64,
@@ -80,7 +80,7 @@ impl Ledger {
     pub fn adopt(&mut self, monitors: &Monitors, boot: &str, now: Timestamp) {
         let mut old = std::mem::take(self);
         let is_same_boot = old.boot == boot;
-        (self.boot, self.events, self.transitions) = (boot.into(), old.events, old.transitions + 1);
+        (self.boot, self.events, self.urgent_changes) = (boot.into(), old.events, old.urgent_changes + 1);
         for monitor in &monitors.all {
             let saved = old.monitors.remove(&monitor.key).unwrap_or_default();
             let condition = |declared: &Declared| {
@@ -144,8 +144,8 @@ impl Ledger {
             }
         }
         let Some(record) = self.monitors.get_mut(&monitor.key) else { return };
-        let marks_a_file = |position: &Option<Position>| matches!(position, Some(Position::File { place, .. }) if place.marks_a_file());
-        self.transitions += u64::from(marks_a_file(&batch.position) && !marks_a_file(&record.position));
+        let marks_a_file = |at: &Option<Position>| at.as_ref().is_some_and(Position::marks_a_file);
+        self.urgent_changes += u64::from(marks_a_file(&batch.position) && !marks_a_file(&record.position));
         record.position = batch.position.clone().or(record.position.take());
         record.trouble.clone_from(&batch.trouble);
         for finding in batch.findings.iter().filter(|_| monitor.plugins().is_some()) {
@@ -214,7 +214,7 @@ impl Ledger {
 
     fn announce(&mut self, monitor: &Monitor, changed: &ConditionRecord, now: Timestamp) {
         let ConditionRecord { r#type, status, reason, transition, .. } = changed;
-        self.transitions += 1;
+        self.urgent_changes += 1;
         let occurrence = Occurrence {
             source: &monitor.source,
             is_warning: *status == Status::True,
@@ -288,12 +288,12 @@ mod tests {
         let is_urgent = [0, 70, 140].map(|offset| {
             let place = serde_json::json!({"offset": offset, "fingerprint": "", "is_within_line": false});
             let position = Some(Position::File { since: now, place: serde_json::from_value(place).unwrap() });
-            let before = ledger.transitions;
+            let before = ledger.urgent_changes;
             ledger.apply(
                 &Batch { monitor: monitors.all[0].clone(), findings: Vec::new(), position, trouble: None },
                 now,
             );
-            ledger.transitions != before
+            ledger.urgent_changes != before
         });
         assert_eq!(is_urgent, [false, true, false]);
     }

@@ -63,7 +63,7 @@ impl Place {
     }
 
     fn is_in(&self, file: &File) -> bool {
-        self.offset == 0 || fingerprint(file, self.offset).is_ok_and(|found| found == self.fingerprint)
+        !self.marks_a_file() || fingerprint(file, self.offset).is_ok_and(|found| found == self.fingerprint)
     }
 }
 
@@ -92,7 +92,7 @@ impl FileLog {
         if let Some(file) = self.file.take().filter(|file| self.place.is_in(file)) {
             return Ok(file);
         }
-        if current.as_ref().is_ok_and(|file| self.place.is_in(file)) || self.place.offset == 0 {
+        if current.as_ref().is_ok_and(|file| self.place.is_in(file)) || !self.place.marks_a_file() {
             return current;
         }
         let (dir, name) =

@@ -77,6 +77,12 @@ pub enum Position {
     },
 }
 
+impl Position {
+    pub fn marks_a_file(&self) -> bool {
+        matches!(self, Self::File { place, .. } if place.marks_a_file())
+    }
+}
+
 /// A log that one monitor reads on a thread of its own.
 pub trait Reader: Send {
     /// Passes on new lines, a few thousand at most. Returns whether more are ready now.

@@ -29,7 +29,7 @@ struct Saved {
 }
 
 pub fn judge(topology: &dyn Topology, peers: &[Reached], report: &mut ProbeReport) {
-    let outcome = Saved::read(&|names| read_first(topology.root(), names)).and_then(|saved| {
+    let outcome = Saved::read(topology.root()).and_then(|saved| {
         if !topology.pods().iter().any(|pod| topology.uplink(pod.range.addr()).is_some()) {
             return Err("the copy does not show the pods' addresses and the node's uplink".into());
         }
@@ -59,8 +59,6 @@ pub fn exercise(text: &str) {
 }
 
 /// Gives the text of the first of these files that has been saved.
-type Files<'a> = &'a dyn Fn(&[&str]) -> Result<Option<String>, String>;
-
 fn read_first(root: &Root, names: &[&str]) -> Result<Option<String>, String> {
     for path in DIRS.iter().flat_map(|dir| names.iter().map(move |name| format!("{dir}/{name}"))) {
         match root.read(&path, MAX_BYTES) {
@@ -73,8 +71,8 @@ fn read_first(root: &Root, names: &[&str]) -> Result<Option<String>, String> {
 }
 
 impl Saved {
-    fn read(files: Files<'_>) -> Result<Self, String> {
-        let ruleset = files(&NFT_FILES)?;
+    fn read(root: &Root) -> Result<Self, String> {
+        let ruleset = read_first(root, &NFT_FILES)?;
         let mut saved =
             Self { tables: nft::read(ruleset.as_deref().unwrap_or_default())?, unsure: Vec::new() };
         let mut is_any_saved = ruleset.is_some_and(|text| text.trim().is_empty()) || !saved.tables.is_empty();
@@ -82,7 +80,8 @@ impl Saved {
             let mut listings = Vec::new();
             for name in IPTABLES_TABLES {
                 let (named, plain) = (format!("{program}_-t_{name}_-nvL"), format!("{program}_-vnxL"));
-                let text = if name == "filter" { files(&[&named, &plain])? } else { files(&[&named])? };
+                let names: &[&str] = if name == "filter" { &[&named, &plain] } else { &[&named] };
+                let text = read_first(root, names)?;
                 let table = Table { is_legacy: false, family, name: name.into() };
                 listings.extend(text.and_then(|text| iptables::read(&table, &text)));
             }
