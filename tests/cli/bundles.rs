@@ -36,7 +36,7 @@ pub fn open_reasons(report: &Report) -> Vec<String> {
     sorted(open(report).map(|problem| problem.reason.clone()))
 }
 
-fn pack(dir: &str, archive: &Path) {
+pub fn pack(dir: &str, archive: &Path) {
     assert!(Command::new("tar").args(["-C", dir, "-czf"]).arg(archive).arg(".").status().unwrap().success());
 }
 

@@ -1,10 +1,9 @@
 //! What is particular to a saved firewall. The lab's tests compare real output with the live verdict.
 
-use std::process::Command;
-
 use nodehound::demo::{SampleNode, sample};
 use nodehound::model::{Outcome, Report};
 
+use crate::bundles::pack;
 use crate::harness::{Run, command};
 
 const ROUTES: &str = "default via 192.0.2.1 dev eth0\n10.244.1.0/24 dev cni0 scope link\n";
@@ -105,18 +104,8 @@ fn a_rule_for_one_address_on_the_bridge_may_be_for_no_pod_or_for_all() {
 #[test]
 fn scan_finds_the_drop_in_an_archive() {
     let node = node_with(&[("networking/iptables_-vnxL", LISTING), (NFT, LISTING_IN_NFT)]);
-    let archive = node.dir().join("sosreport.tar");
-    assert!(
-        Command::new("tar")
-            .arg("-cf")
-            .arg(&archive)
-            .arg("-C")
-            .arg(node.dir())
-            .arg("root")
-            .status()
-            .unwrap()
-            .success()
-    );
+    let archive = node.dir().join("sosreport.tar.gz");
+    pack(node.path("/").to_str().unwrap(), &archive);
     let reasons = Run::of(command(["scan", "-o", "json"]).arg(&archive)).reasons();
     assert!(reasons.contains(&"FirewallDropsPodTraffic".into()), "{reasons:?}");
 }
